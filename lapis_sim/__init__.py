@@ -1,0 +1,83 @@
+"""A simulator for batch systems and data grids.
+
+Names are imported when they are first used, because start-up counts in every command.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lapis_sim._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from lapis_sim.core.errors import InputError as InputError
+    from lapis_sim.core.errors import LapisError as LapisError
+    from lapis_sim.core.errors import PolicyError as PolicyError
+    from lapis_sim.core.job import Job as Job
+    from lapis_sim.core.monitor import Monitor as Monitor
+    from lapis_sim.core.resources import GIB as GIB
+    from lapis_sim.core.resources import KIB as KIB
+    from lapis_sim.core.resources import MIB as MIB
+    from lapis_sim.matching.wrapped import WrappedClassAd as WrappedClassAd
+    from lapis_sim.pools.drone import Drone as Drone
+    from lapis_sim.pools.pool import Pool as Pool
+    from lapis_sim.pools.pool import StaticPool as StaticPool
+    from lapis_sim.results.result import Result as Result
+    from lapis_sim.scenario import Scenario as Scenario
+    from lapis_sim.scheduling.base import JobScheduler as JobScheduler
+    from lapis_sim.scheduling.condor.classad import (
+        CondorClassadJobScheduler as CondorClassadJobScheduler,
+    )
+    from lapis_sim.scheduling.condor.cost import CondorJobScheduler as CondorJobScheduler
+    from lapis_sim.scheduling.condor.drone_clusters import Bucket as Bucket
+    from lapis_sim.scheduling.condor.drone_clusters import Cluster as Cluster
+    from lapis_sim.scheduling.condor.drone_clusters import RankedAutoClusters as RankedAutoClusters
+    from lapis_sim.scheduling.condor.drone_clusters import RankedClusterKey as RankedClusterKey
+    from lapis_sim.scheduling.condor.drone_clusters import RankedClusters as RankedClusters
+    from lapis_sim.scheduling.condor.drone_clusters import RankedNonClusters as RankedNonClusters
+    from lapis_sim.scheduling.placement import NoMatch as NoMatch
+    from lapis_sim.scheduling.queue import JobQueue as JobQueue
+    from lapis_sim.simulator import Interrupted as Interrupted
+    from lapis_sim.simulator import Simulator as Simulator
+    from lapis_sim.simulator import run as run
+    from lapis_sim.study.check import check as check
+    from lapis_sim.workload.feeder import job_to_queue_scheduler as job_to_queue_scheduler
+
+_MODULES = {
+    "core.errors": ["InputError", "LapisError", "PolicyError"],
+    "core.job": ["Job"],
+    "core.monitor": ["Monitor"],
+    "core.resources": ["GIB", "KIB", "MIB"],
+    "matching.wrapped": ["WrappedClassAd"],
+    "pools.drone": ["Drone"],
+    "pools.pool": ["Pool", "StaticPool"],
+    "results.result": ["Result"],
+    "scenario": ["Scenario"],
+    "scheduling.base": ["JobScheduler"],
+    "scheduling.condor.classad": ["CondorClassadJobScheduler"],
+    "scheduling.condor.cost": ["CondorJobScheduler"],
+    "scheduling.condor.drone_clusters": [
+        "Bucket",
+        "Cluster",
+        "RankedAutoClusters",
+        "RankedClusterKey",
+        "RankedClusters",
+        "RankedNonClusters",
+    ],
+    "scheduling.placement": ["NoMatch"],
+    "scheduling.queue": ["JobQueue"],
+    "simulator": ["Interrupted", "Simulator", "run"],
+    "study.check": ["check"],
+    "workload.feeder": ["job_to_queue_scheduler"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lapis_sim' has no attribute {name!r}")
+    return getattr(import_module(f"lapis_sim.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

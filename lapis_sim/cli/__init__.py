@@ -1,0 +1,1 @@
+"""Thin commands that build a scenario. Each imports what it needs when it runs."""

@@ -1,0 +1,47 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from lapis_sim.scenario import Scenario
+
+Command = Callable[..., Any]
+PATH = click.Path(path_type=Path)
+
+
+def together(*options: Any) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+scenario_options = together(
+    click.argument("scenario", required=False, type=PATH, metavar="[SCENARIO.toml]"),
+    click.option(
+        "--jobs", multiple=True, metavar="FILE", help="A job trace; several merge by time."
+    ),
+    click.option("--pool", multiple=True, metavar="FILE", help="A pool of machines."),
+    click.option("--procs", type=int, metavar="N", help="One machine with N processors."),
+    click.option("--scheduler", metavar="NAME", help="A policy, MODULE:CLASS or FILE.py:CLASS."),
+    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Any scenario key."),
+    click.option("--seed", type=int, metavar="N", help="The seed of all random numbers."),
+    click.option("--until", metavar="SECONDS", help="Stop at this simulated time."),
+)
+
+output_options = together(
+    click.option("--out", type=PATH, metavar="DIR", help="The result folder [results/run-N]."),
+    click.option("--overwrite", is_flag=True, help="Replace the results in that folder."),
+)
+
+
+def build_scenario(settings: tuple[str, ...] = (), **flags: Any) -> "Scenario":
+    from lapis_sim.scenario import Scenario, parse_setting
+
+    return Scenario.build(**flags, settings=dict(map(parse_setting, settings)))

@@ -1,0 +1,29 @@
+"""Commands that work on a result folder."""
+
+from pathlib import Path
+
+import click
+
+from lapis_sim.cli.options import PATH
+from lapis_sim.core.errors import printable
+
+
+@click.command()
+@click.argument("folder", type=PATH, metavar="DIR")
+def check(folder: Path) -> None:
+    """Verify a finished run from its files alone.
+
+    Exits with status 1 if something is wrong.
+    """
+    from lapis_sim.results.result import Result
+    from lapis_sim.study.check import check
+
+    result = Result.load(folder)
+    if faults := check(result):
+        click.echo(printable("\n".join(f"FAILED: {fault}" for fault in faults)))
+        raise click.exceptions.Exit(1)
+    partial = " of a PARTIAL run" if result.summary["partial"] else ""
+    click.echo(
+        f"OK: all {result.summary['jobs_read']:,} records{partial} are accounted for, "
+        "no job starts early, and nothing is overbooked"
+    )

@@ -1,0 +1,80 @@
+"""`lapis-sim run`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lapis_sim.cli.options import build_scenario, output_options, scenario_options
+
+if TYPE_CHECKING:
+    from lapis_sim.results.result import Result
+    from lapis_sim.scenario import Scenario
+    from lapis_sim.simulator import Simulator
+
+
+@click.command()
+@scenario_options
+@output_options
+def run(out: Path | None, overwrite: bool, **flags: Any) -> None:
+    """Simulate a trace on a pool, and write the results.
+
+    Flags override the scenario file, which overrides the defaults.
+    """
+    simulate(build_scenario(**flags), out, overwrite)
+
+
+def simulate(scenario: "Scenario", out: Path | None, overwrite: bool) -> "Result":
+    """Run with progress, write the result folder and print the summary."""
+    from lapis_sim.results.folder import check_target, claim_next
+    from lapis_sim.simulator import Interrupted, Simulator
+
+    if out is not None:
+        check_target(out, overwrite)
+    with _progress() as watched:
+        simulator = Simulator(scenario)
+        watched.append(simulator)
+        folder = out or claim_next(Path("results"), "run")
+        try:
+            result = simulator.run(folder, overwrite)
+        except Interrupted as interrupted:
+            result = interrupted.result
+        finally:
+            if out is None:
+                with suppress(OSError):
+                    folder.rmdir()  # only if the run failed and left it empty
+    click.echo(f"{result!r}\n{'Results':<12} {folder}")
+    if result.summary["partial"]:
+        raise KeyboardInterrupt
+    return result
+
+
+@contextmanager
+def _progress() -> Iterator[list["Simulator"]]:
+    """A bar on a terminal. Its own thread asks the simulator, so the run pays nothing for it."""
+    watched: list[Simulator] = []
+    if not sys.stderr.isatty():
+        yield watched
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    from lapis_sim.core.units import duration
+
+    bar = Progress("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    task = bar.add_task("Reading", total=None)
+
+    def refreshed() -> Any:
+        for simulator in watched:
+            ended, jobs = simulator.progress
+            clock = duration(simulator.context.clock.time)
+            bar.update(task, description=f"At {clock:>9}", completed=ended, total=jobs)
+        return bar.get_renderable()
+
+    console = Console(stderr=True)
+    with Live(console=console, transient=True, redirect_stdout=False, get_renderable=refreshed):
+        yield watched

@@ -1,0 +1,1 @@
+"""The clock, jobs, resources and records that every other part builds on."""

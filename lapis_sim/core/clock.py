@@ -1,0 +1,196 @@
+"""The simulated clock. No other module touches usim's internals.
+
+usim's own loop runs the events of one instant in the order in which they were scheduled, and each
+event is a coroutine. `Clock` is that loop with two additions: the events of an instant run by
+phase, and an event can be a plain callback, which costs a fraction of a task.
+"""
+
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from contextlib import contextmanager, suppress
+from heapq import heappop, heappush
+from inspect import CORO_CREATED, getcoroutinestate
+from itertools import count
+from math import inf
+from typing import Any, Final
+
+import usim
+from usim._core.handler import __USIM_STATE__
+from usim._core.loop import __HIBERNATE__, Loop
+from usim._primitives.task import Task
+
+# The phases of an instant. Whatever awaits a usim primitive resumes in PROCESS.
+END: Final = 0
+ARRIVAL: Final = 1
+PROCESS: Final = 2
+PASS: Final = 3
+OBSERVE: Final = 4
+
+Process = Coroutine[Any, Any, Any]
+
+
+class Clock(Loop):
+    """A usim event loop with phases and callbacks. `time` is the present, in seconds."""
+
+    __slots__ = ("_events", "_horizon", "_scope", "_turns")
+    time: float
+    activity: Any
+
+    def __init__(self) -> None:
+        super().__init__(start=0.0)
+        self._events: list[tuple[float, float, Callable[[Any], object], Any]] = []
+        self._turns = [count(phase * 1e15, 1.0) for phase in range(OBSERVE + 1)]
+        self._horizon = inf
+        self._scope = _RootScope()
+
+    def __repr__(self) -> str:
+        return f"<Clock at {self.time}>"
+
+    def call_at(
+        self, when: float, phase: int, callback: Callable[[Any], object], argument: Any = None
+    ) -> None:
+        """Call `callback(argument)` at `when`, which must not lie in the past."""
+        heappush(self._events, (when, next(self._turns[phase]), callback, argument))
+
+    def spawn(self, process: Process) -> "Task[Any]":
+        """Run a coroutine beside the others, until it or the run ends."""
+        return self._scope.do(process, volatile=True)
+
+    @property
+    def next_event(self) -> float:
+        return self._events[0][0] if self._events else inf
+
+    def advance(self, horizon: float) -> None:
+        """Run every event up to and including the time `horizon`."""
+        self._horizon = horizon
+        events = self._events
+        while events and events[0][0] <= self._horizon:
+            self.time, _, callback, argument = heappop(events)
+            callback(argument)
+
+    def pause(self) -> None:
+        """Make `advance` return once the present instant is over."""
+        self._horizon = self.time
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Be usim's current loop, with a root scope that closes every task on the way out."""
+        root = self._hold_scope()
+        with __USIM_STATE__.assign(self):
+            self._activate((root, None))
+            try:
+                yield
+            except usim.Concurrent as failures:
+                cause: BaseException = failures
+                while isinstance(cause, usim.Concurrent):
+                    cause = cause.children[0]
+                raise cause from cause.__cause__
+            finally:
+                root.close()
+                self._close_unstarted()
+
+    async def _hold_scope(self) -> None:
+        async with self._scope:
+            await usim.eternity
+
+    def _close_unstarted(self) -> None:
+        # A closed task that never ran needs one turn to close its coroutine without a warning.
+        for _, _, callback, argument in self._events:
+            if callback == self._activate and getcoroutinestate(argument[0]) == CORO_CREATED:
+                with suppress(StopIteration):
+                    argument[0].send(None)
+        self._events.clear()
+
+    def schedule(
+        self, target: Any, signal: Any = None, *, delay: Any = None, at: Any = None
+    ) -> None:
+        """usim's primitives call this to resume a coroutine."""
+        when = self.time + (delay or 0) if at is None else at
+        if not when >= self.time:
+            raise ValueError(f"cannot wait until {when}: the clock is at {self.time}")
+        if signal is not None:
+            signal.scheduled = True
+        self.call_at(float(when), PROCESS, self._activate, (target, signal))
+
+    def _activate(self, activation: tuple[Any, Any]) -> None:
+        target, signal = activation
+        if signal is None or signal:  # a revoked signal is false
+            self.activity = target
+            self._run_coroutine(target, signal)  # type: ignore[arg-type]
+
+
+class Alarm:
+    """One coroutine sleeps on it, and a callback on the clock rings it."""
+
+    __slots__ = ("_clock", "_sleeper")
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._sleeper: Any = None
+
+    def __await__(self) -> Generator[Any, None, None]:
+        self._sleeper = self._clock.activity
+        try:
+            yield __HIBERNATE__
+        finally:
+            self._sleeper = None
+
+    def at(self, when: float, phase: int) -> "Alarm":
+        """Set the alarm: `await alarm.at(when, phase)`."""
+        self._clock.call_at(when, phase, self.ring)
+        return self
+
+    def ring(self, _: object = None) -> None:
+        """Resume the sleeper, if there is one. Only callbacks on the clock may call this."""
+        sleeper = self._sleeper
+        if sleeper is not None:
+            self._clock.activity = sleeper
+            try:  # noqa: SIM105 - contextlib.suppress would double the cost of an event
+                sleeper.send(None)
+            except StopIteration:
+                pass
+
+
+def current_clock() -> Clock:
+    """The clock of the run in which the caller is running."""
+    loop: object = __USIM_STATE__.loop
+    if not isinstance(loop, Clock):
+        raise RuntimeError("this runs inside a simulation only: use Simulator(...).run()")
+    return loop
+
+
+class _Tasks(dict[Any, None]):
+    """The part of `list` that a scope uses for its tasks, with removal in constant time."""
+
+    append = dict.setdefault
+    remove = dict.pop
+
+
+class _RootScope(usim.Scope):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._volatile_children = _Tasks()  # type: ignore[assignment]
+
+
+def _mend_unstarted_tasks() -> None:
+    """usim 0.4.4 knows an unstarted task by `f_lasti == -1`, which Python 3.11 no longer gives."""
+    usim_status, usim_close = vars(Task)["status"].fget, vars(Task)["__close__"]
+
+    def unstarted(task: Any) -> bool:
+        return task._result is None and getcoroutinestate(task.__runner__) == CORO_CREATED
+
+    def status(task: Any) -> Any:
+        return usim.TaskState.CREATED if unstarted(task) else usim_status(task)
+
+    def close(task: Any, reason: BaseException | None = None) -> None:
+        reason = reason or usim.TaskClosed("activity closed")
+        if unstarted(task):
+            task._result = None, reason
+            task._done.__set_done__()
+        else:
+            usim_close(task, reason)
+
+    Task.status = property(status)  # type: ignore[assignment,method-assign]
+    Task.__close__ = close  # type: ignore[method-assign]
+
+
+_mend_unstarted_tasks()

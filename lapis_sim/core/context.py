@@ -1,0 +1,56 @@
+"""What the parts of one run share, and what a drone may ask of a scheduler."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from lapis_sim.core.clock import Clock, Process
+from lapis_sim.core.job import Job
+from lapis_sim.core.offer import Offer
+from lapis_sim.core.recorder import Recorder
+from lapis_sim.core.streams import RandomStreams
+from lapis_sim.core.trace import Trace
+
+
+class Context:
+    """One run's clock, trace, recorder and random streams."""
+
+    def __init__(self, trace: Trace, seed: int = 0, kill_over: tuple[str, ...] = ()) -> None:
+        self.clock = Clock()
+        self.trace = trace
+        self.recorder = Recorder(self.clock, len(trace))
+        self.random = RandomStreams(seed)
+        #: Resources of which a job may not use more than it requested
+        self.kill_over = kill_over
+        self.offer = Offer()
+        #: Hooks that are still waiting on the clock; the run outlasts its last job for them
+        self.open_hooks = 0
+
+    def run_hook(self, hook: Callable[..., Process], *arguments: Any) -> None:
+        """Run a user's hook in this instant, so that it delays only itself if it waits."""
+        self.open_hooks += 1
+        self.clock.spawn(self._run_hook(hook, arguments))
+
+    async def _run_hook(self, hook: Callable[..., Process], arguments: tuple[Any, ...]) -> None:
+        await hook(*arguments)
+        self.open_hooks -= 1
+        if self.finished:
+            self.clock.pause()
+
+    @property
+    def finished(self) -> bool:
+        return not self.recorder.open and not self.open_hooks
+
+
+class Scheduling(Protocol):
+    """The scheduler, as drones see it."""
+
+    context: Context
+    max_requeues: int
+
+    def register_drone(self, drone: Any) -> None: ...
+
+    def unregister_drone(self, drone: Any) -> None: ...
+
+    def update_drone(self, drone: Any) -> None: ...
+
+    def job_left(self, job: Job) -> None: ...

@@ -1,0 +1,108 @@
+"""A workload in columns, which stays small where a job object for each record would not."""
+
+from array import array
+from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
+from math import nan
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lapis_sim.core.assumptions import Assumptions
+from lapis_sim.core.values import Value
+
+
+class Skipped(NamedTuple):
+    """An input record that is not simulated."""
+
+    file: str
+    line: int
+    job_id: str
+    reason: str
+
+
+def missing(length: int) -> "array[float]":
+    """A column of numbers of which none is known."""
+    return array("d", [nan]) * length
+
+
+def _filler(name: str, length: int) -> "array[float]":
+    is_request = name in ("memory", "disk") or name.startswith("request:")
+    return array("d", [0.0]) * length if is_request else missing(length)
+
+
+class Trace:
+    """Jobs in order of submission, one row each.
+
+    `numbers` holds these columns, with NaN where a value is not known:
+
+    - `submit`, `runtime`, `limit`, `cpu_time` and `recorded_wait`, in seconds
+    - `cores`, `memory`, `disk` (bytes) and `request:NAME` for named resources, or else zero
+    - `used:memory`, `used:disk` and `used:NAME`
+    - `pieces`: into how many equal parts the job may be split to span drones
+    - `file`, `record` and `line`: where the job came from
+    """
+
+    def __init__(self) -> None:
+        self.ids: list[str] = []
+        self.owners: list[str] = []
+        self.numbers: dict[str, array[float]] = {}
+        self.files: list[Path] = []
+        self.skipped: list[Skipped] = []
+        self.assumptions = Assumptions()
+        #: The Unix time at which the clock reads zero
+        self.epoch = 0.0
+        #: Whether every file holds whole ClassAds, and not chosen columns
+        self.real_ads = False
+        #: The lower-case names of all columns and attributes in the files
+        self.attribute_names: set[str] = set()
+        #: Reads attributes from the files: only those that a run asks for are kept in memory
+        self.read_attributes: Callable[[Trace, list[str]], dict[str, list[Value]]] | None = None
+        self._attributes: dict[str, list[Value]] = {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def column(self, name: str) -> "array[float]":
+        return self.numbers[name] if name in self.numbers else _filler(name, len(self))
+
+    def load_attributes(self, names: Iterable[str]) -> None:
+        """Fetch several attributes in one reading of the files."""
+        wanted = sorted(self.attribute_names.intersection(names).difference(self._attributes))
+        if wanted and self.read_attributes:
+            self._attributes.update(self.read_attributes(self, wanted))
+
+    def attribute(self, name: str) -> list[Value] | None:
+        """A column of the files, by its lower-case name, or None if no record has it."""
+        if name not in self._attributes:
+            self.load_attributes([name])
+        return self._attributes.get(name)
+
+    def extend(
+        self, ids: Iterable[str], owners: Iterable[str], numbers: Mapping[str, Sequence[float]]
+    ) -> None:
+        before = len(self)
+        self.ids.extend(ids)
+        self.owners.extend(owners)
+        for name, values in numbers.items():
+            if name not in self.numbers:
+                self.numbers[name] = _filler(name, before)
+            self.numbers[name].extend(array("d", values))
+        for name, column in self.numbers.items():
+            column.extend(_filler(name, len(self) - len(column)))
+
+    def take(self, rows: Sequence[int]) -> None:
+        """Keep these rows, in this order."""
+
+        def picked(column: MutableSequence[Any]) -> list[Any]:
+            return list(map(column.__getitem__, rows))
+
+        self.ids, self.owners = picked(self.ids), picked(self.owners)
+        self.numbers = {name: array("d", picked(old)) for name, old in self.numbers.items()}
+        self._attributes = {name: picked(old) for name, old in self._attributes.items()}
+
+    def skip(self, rows: Iterable[int], reason: str) -> None:
+        """Report these rows as not simulated; `take` removes them."""
+        file, line = self.column("file"), self.column("line")
+        self.skipped.extend(
+            Skipped(str(self.files[int(file[row])]), int(line[row]), self.ids[row], reason)
+            for row in rows
+        )

@@ -1,0 +1,31 @@
+"""Telling the form of a file from its content."""
+
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from lapis_sim.formats.ads import ATTRIBUTE, read_json, read_long
+from lapis_sim.formats.records import Batch
+from lapis_sim.formats.table import Table
+from lapis_sim.formats.text import read_text
+
+Reader = Callable[[], Iterator[Batch]]
+
+
+def start_of(path: Path) -> str:
+    """Enough whole lines to tell the form."""
+    length = 1 << 16
+    start = read_text(path, length)
+    return start if len(start) < length or "\n" not in start else start[: start.rindex("\n")]
+
+
+def find_reader(path: Path, start: str, known: Collection[str]) -> Reader | None:
+    """The reader for JSON, for `-long` ads, or for a table with some of the `known` columns."""
+    opening = "".join(start[:4096].split())
+    if opening.startswith(("[{", "[]", '{"')) or opening == "[":
+        return lambda: read_json(path)
+    lines = start.split("\n", 200)[:200]
+    attributes = [number for number, line in enumerate(lines) if ATTRIBUTE.match(line)]
+    if len(attributes) > sum(map(bool, lines)) / 2:
+        return lambda: read_long(path, skip=attributes[0])
+    table = Table.find(path, start, known)
+    return table.batches if table else None

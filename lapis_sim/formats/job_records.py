@@ -1,0 +1,68 @@
+"""The jobs of one batch of records, in the terms that all trace formats share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import ceil, isnan
+from pathlib import Path
+
+from lapis_sim.core import limits
+from lapis_sim.formats.detect import Reader
+from lapis_sim.formats.records import Batch
+
+
+@dataclass
+class JobRecords:
+    ids: Sequence[str]
+    owners: Sequence[str]
+    #: Columns as in `Trace.numbers`, with submits in Unix time
+    numbers: dict[str, Sequence[float]] = field(default_factory=dict)
+    #: Why a record is not simulated, by its index
+    skips: dict[int, str] = field(default_factory=dict)
+    #: What was assumed, and for which records
+    assumed: dict[str, list[int]] = field(default_factory=dict)
+
+    def skip(self, indices: Sequence[int], reason: str) -> None:
+        for index in indices:
+            self.skips.setdefault(index, reason)
+
+    def skip_unless_positive(self, values: Sequence[float], reason: str) -> None:
+        if not _all_within(values, 1e-300, limits.AMOUNT):
+            self.skip([i for i, value in enumerate(values) if not value > 0], reason)
+
+    def within(self, values: Sequence[float], name: str, most: float) -> Sequence[float]:
+        """The values; records with a negative or absurd one are skipped."""
+        if _all_within(values, 0, most):
+            return values
+        self.skip([i for i, value in enumerate(values) if value < 0], f"{name} is negative")
+        too_large = [i for i, value in enumerate(values) if value > most]
+        self.skip(too_large, f"{name} is above {most:g}")
+        return [0.0 if value < 0 or value > most else value for value in values]
+
+    def request(self, values: Sequence[float], name: str, unit: float = 1.0) -> Sequence[float]:
+        """Whole amounts of a requested resource, zero where none is given."""
+        values = self.within(values, name, limits.AMOUNT)
+        if all(map(float.is_integer, values)):
+            return [value * unit for value in values]
+        return [0.0 if isnan(value) else float(ceil(value * unit)) for value in values]
+
+    def assumptions(self) -> dict[str, int]:
+        return {
+            assumption: sum(index not in self.skips for index in indices)
+            for assumption, indices in self.assumed.items()
+        }
+
+
+def _all_within(values: Sequence[float], least: float, most: float) -> bool:
+    return not isnan(sum(values)) and least <= min(values) and max(values) <= most
+
+
+@dataclass
+class TraceFile:
+    path: Path
+    #: "htcondor" or "swf"
+    origin: str
+    read: Reader
+    #: Takes a batch and the number of records before it
+    to_jobs: Callable[[Batch, int], JobRecords]
+    #: The size of the machine, where the file states it
+    procs: int | None = None

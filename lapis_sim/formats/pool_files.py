@@ -1,0 +1,142 @@
+"""Pools: LAPIS's pool and machines tables, and the output of `condor_status`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf, isnan
+from pathlib import Path
+
+from lapis_sim.core import limits
+from lapis_sim.core.assumptions import Assumptions
+from lapis_sim.core.errors import InputError
+from lapis_sim.core.resources import KIB, MIB
+from lapis_sim.core.values import Value
+from lapis_sim.formats.detect import find_reader, start_of
+from lapis_sim.formats.records import Batch
+
+_COLUMNS = frozenset(
+    "count totalslotcpus totalslotmemory totalslotdisk sitename name cpus memory disk "
+    "cluster_name number_of_nodes cpus_per_node ram_per_node_in_kb".split()
+)
+#: What a snapshot says about its moment and not about the machine
+_MOMENTARY = re.compile(
+    r"state|activity|currentrank|clockmin|clockday|mycurrenttime|timetolive|accountinggroup"
+    r"|remote.*|child.*|jobid|globaljobid|jobstart|totaljobruntime|draining|retirementtimeremaining"
+)
+_NOT_A_TIME = re.compile(r"disk|memory|bytes|kb|size|swap|flops|space|id$")
+_YEAR = 365 * 86400
+
+
+@dataclass
+class Machines:
+    """One record of a pool file: `count` drones that are alike."""
+
+    count: float
+    #: Cores, bytes of memory and disk, and named resources
+    resources: dict[str, float]
+    name: str = ""
+    site: str = ""
+    attributes: dict[str, Value] = field(default_factory=dict)
+    partitionable: bool = True
+    real_ad: bool = False
+    #: The Unix time at which the ad was written
+    snapshot: int | None = None
+
+    def attributes_at(self, epoch: float) -> dict[str, Value]:
+        """The attributes, with the snapshot's timestamps moved to the start of the run."""
+        if self.snapshot is None:
+            return self.attributes
+        earliest, latest = self.snapshot - 10 * _YEAR, self.snapshot + 2 * _YEAR
+        return self.attributes | {
+            name: value + int(epoch) - self.snapshot
+            for name, value in self.attributes.items()
+            if type(value) is int and earliest < value < latest and not _NOT_A_TIME.search(name)
+        }
+
+
+def read_pool(path: Path, assumptions: Assumptions) -> list[Machines]:
+    reader = find_reader(path, start_of(path), _COLUMNS)
+    if reader is None:
+        raise InputError.at(
+            path, 1, "not a pool: expected condor_status output, or a table with TotalSlotCPUs"
+        )
+    found = [machines for batch in reader() for machines in _read(batch, assumptions)]
+    if not found:
+        raise InputError.at(path, None, "the file describes no machine")
+    return found
+
+
+def _resource_columns(batch: Batch) -> dict[str, list[tuple[str, float]]]:
+    """For each resource, the columns that may state it and their units, best first."""
+    disk_unit = MIB if "Count" in batch else KIB
+    columns = {
+        "cores": [("TotalSlotCpus", 1.0), ("CPUs_per_node", 1.0), ("Cpus", 1.0)],
+        "memory": [("TotalSlotMemory", MIB), ("RAM_per_node_in_KB", KIB), ("Memory", MIB)],
+        "disk": [("TotalSlotDisk", disk_unit), ("Disk", disk_unit)],
+        "gpus": [("TotalSlotGPUs", 1.0), ("GPUs_per_node", 1.0), ("GPUs", 1.0)],
+    }
+    for name in batch.names:
+        resource = name.removeprefix("totalslot")
+        if resource not in (name, "s", "cpus", "swap", ""):
+            columns.setdefault(resource, [(name, 1.0)])
+    return {
+        resource: present
+        for resource, choices in columns.items()
+        if (present := [choice for choice in choices if choice[0] in batch])
+    }
+
+
+def _read(batch: Batch, assumptions: Assumptions) -> Iterator[Machines]:
+    amounts = {
+        resource: [(name, unit, batch.numbers(name)) for name, unit in choices]
+        for resource, choices in _resource_columns(batch).items()
+    }
+    count_name = "number_of_nodes" if "number_of_nodes" in batch else "Count"
+    counts = batch.numbers(count_name) if count_name in batch else [1.0] * len(batch)
+    names = batch.texts("cluster_name" if "cluster_name" in batch else "Name")
+    sites = batch.texts("sitename")
+    columns = {name: batch.values(name) for name in batch.names}
+    batch.refuse_faults()
+    for index, line in enumerate(batch.lines):
+        ad = {name: column[index] for name, column in columns.items() if column[index] is not None}
+        slot_type = str(ad.get("slottype", "")).lower()
+        if str(ad.get("mytype", "machine")).lower() not in ("machine", "slot"):
+            assumptions["pool_ads_that_are_not_machines"] += 1
+            continue
+        if slot_type == "dynamic" or ad.get("dynamicslot") is True or _named_dynamic(ad):
+            assumptions["dynamic_slots_passed_over"] += 1
+            continue
+        resources = {}
+        for resource, choices in amounts.items():
+            stated = [(n, unit, values[index]) for n, unit, values in choices]
+            for name, unit, amount in [each for each in stated if not isnan(each[2])][:1]:
+                if not 0 <= amount <= (limits.CORES if resource == "cores" else limits.AMOUNT):
+                    raise InputError.at(batch.path, line, f"{name} cannot be {amount:g}")
+                resources[resource] = amount * unit
+        if resources.get("cores", 0) < 1:
+            raise InputError.at(batch.path, line, "a machine needs TotalSlotCpus of at least 1")
+        count = inf if isnan(counts[index]) else counts[index]
+        if count < 0 or not (count == inf or count.is_integer()):
+            raise InputError.at(batch.path, line, f"{count_name} cannot be {count:g}")
+        machines = Machines(count, resources, names[index], sites[index], ad)
+        machines.partitionable = slot_type != "static" and ad.get("partitionableslot") is not False
+        if batch.real_ads:
+            _as_idle_slot(machines)
+        yield machines
+
+
+def _named_dynamic(ad: dict[str, Value]) -> bool:
+    """Without SlotType, as in `-af` output, only a name such as slot1_3@host tells."""
+    return "slottype" not in ad and re.match(r"slot\d+_\d+@", str(ad.get("name"))) is not None
+
+
+def _as_idle_slot(machines: Machines) -> None:
+    ad = machines.attributes
+    machines.real_ad = True
+    machines.attributes = {name: ad[name] for name in ad if not _MOMENTARY.fullmatch(name)}
+    taken, minute = ad.get("mycurrenttime", ad.get("lastheardfrom")), ad.get("clockmin")
+    if type(taken) is int:
+        machines.snapshot = taken
+        if type(minute) is int:
+            ahead = (minute - taken // 60 + 720) % 1440 - 720
+            machines.attributes["utcoffset"] = round(ahead / 15) * 900

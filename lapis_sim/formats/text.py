@@ -1,0 +1,58 @@
+"""Opening files, compressed or not, and reading their text in blocks of whole lines."""
+
+import importlib
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from lapis_sim.core import limits
+from lapis_sim.core.errors import InputError
+
+_BLOCK = 1 << 19
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\x00": "lzma"}
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Any failure to read, also inside the `with` block, becomes an `InputError`."""
+    if not path.is_file():
+        cause = "is not a regular file; save the data to one" if path.exists() else "no such file"
+        raise InputError.at(path, None, cause)
+    damage: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
+    try:
+        with path.open("rb") as file:
+            data, start = file, file.peek(6)
+            for magic, name in _COMPRESSIONS.items():
+                if start.startswith(magic):
+                    module = importlib.import_module(name)
+                    data = module.open(file)
+                    damage += (getattr(module, "LZMAError", OSError),)
+            yield io.TextIOWrapper(data, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError.at(path, None, "is not UTF-8 text; save it as UTF-8") from None
+    except damage as error:
+        raise InputError.at(path, None, f"cannot be read: {error}") from None
+
+
+def read_text(path: Path, length: int = -1) -> str:
+    with open_text(path) as file:
+        return file.read(length)
+
+
+def blocks(path: Path, skip: int = 0) -> Iterator[tuple[int, str]]:
+    """The text after `skip` lines, in blocks of whole lines, each with its first line's number."""
+    with open_text(path) as file:
+        for _ in range(skip):
+            file.readline(limits.LINE_LENGTH)
+        line = skip + 1
+        while block := file.read(_BLOCK):
+            rest = file.readline(limits.LINE_LENGTH)
+            if len(rest) == limits.LINE_LENGTH:
+                cause = f"the line is longer than {limits.LINE_LENGTH:,} characters"
+                raise InputError.at(path, line + block.count("\n"), cause)
+            block += rest
+            yield line, block
+            line += block.count("\n")

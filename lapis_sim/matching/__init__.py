@@ -1,0 +1,1 @@
+"""ClassAd views of jobs and drones, evaluated by HTCondor's library and remembered."""

@@ -1,0 +1,259 @@
+"""The attributes that expressions see on jobs and drones, and on which of them each depends."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from math import ceil, inf
+from typing import Any, NamedTuple
+
+from lapis_sim.core.context import Context
+from lapis_sim.core.errors import InputError
+from lapis_sim.core.job import Job
+from lapis_sim.core.resources import KIB, MIB
+from lapis_sim.core.values import POLICY_ATTRIBUTES, Expression, Value
+from lapis_sim.matching.text import (
+    DRAW_RANGE,
+    DRONE_DRAW,
+    JOB_DRAW,
+    NOW,
+    Source,
+    is_literal,
+    references,
+    to_source,
+)
+
+CLOCK = NOW.lower()
+_UNITS = {"memory": MIB, "disk": KIB}
+_DRONE_DEFAULTS: dict[str, Value] = {
+    "rank": 0.0,
+    "start": True,
+    "withinresourcelimits": True,
+    "slotid": 1,
+    "state": "Unclaimed",
+    "activity": "Idle",
+    "mycurrenttime": Expression(NOW),
+    "clockmin": Expression(f"({NOW} + (UtcOffset ?: 0)) / 60 % 1440"),
+    "clockday": Expression(f"(({NOW} + (UtcOffset ?: 0)) / 86400 + 4) % 7"),
+}
+
+
+def refuse_amounts(ad: Iterable[str], key: str, prefix: str, source: str) -> None:
+    """An ad cannot change what is booked, so it must not say otherwise."""
+    for name in ad:
+        if name in (prefix + resource for resource in ("cpus", "memory", "disk", "gpus")):
+            raise InputError(f"{key} cannot set {name}: the amounts come from the {source}")
+
+
+class JobAttributes:
+    """By priority: the scenario's `job_ad`, what the simulation knows, the trace's columns."""
+
+    def __init__(
+        self, context: Context, ad: Mapping[str, Value], policy: bool, interval: float | None
+    ) -> None:
+        self._trace = trace = context.trace
+        self._hidden = frozenset() if policy else POLICY_ATTRIBUTES
+        fixed: dict[str, Value] = {
+            "jobstatus": 1,
+            "current_waiting_time": Expression(f"{NOW} - QDate"),
+            "failed_matches": interval and Expression(f"int(({NOW} - QDate) / {interval!r})"),
+        }
+        self._fixed = {name: to_source(value, True) for name, value in (fixed | dict(ad)).items()}
+        self._columns: dict[str, list[Source]] = {}
+        self._computed: dict[str, Callable[[Job], Source]] = {
+            "requestcpus": lambda job: job.cores,
+            "requestmemory": lambda job: ceil(job.memory / MIB),
+            "requestdisk": lambda job: ceil(job.disk / KIB),
+            "qdate": lambda job: int(trace.epoch + job.submit_time),
+            "enteredcurrentstatus": lambda job: int(trace.epoch + job.submit_time),
+            "numjobstarts": lambda job: job.attempts,
+            JOB_DRAW.lower(): lambda job: 1 + int(context.random.draw(job.row) * (DRAW_RANGE - 1)),
+        }
+
+    def names(self) -> set[str]:
+        return {*self._fixed, *self._computed, *self._trace.attribute_names}
+
+    def always_has(self, name: str) -> bool:
+        return name in self._fixed or name in self._computed
+
+    def load(self, names: Iterable[str]) -> None:
+        self._trace.load_attributes(
+            name for name in names if not self.always_has(name) and name not in self._hidden
+        )
+
+    def _column(self, name: str) -> list[Source]:
+        if name not in self._columns:
+            values = None if name in self._hidden else self._trace.attribute(name)
+            shared: dict[Source, Source] = {}
+            sources = (to_source(value, True) for value in values or ())
+            self._columns[name] = [shared.setdefault(source, source) for source in sources]
+        return self._columns[name]
+
+    def sources(self, name: str) -> set[Source] | None:
+        """Every value that the attribute has on some job, or None if it is computed."""
+        if name in self._fixed:
+            return {self._fixed[name]}
+        return None if name in self._computed else set(self._column(name)) or {None}
+
+    def getter(self, name: str) -> Callable[[Job], Source]:
+        if name in self._fixed:
+            fixed = self._fixed[name]
+            return lambda job: fixed
+        if name in self._computed:
+            return self._computed[name]
+        column = self._column(name)
+        return (lambda job: column[job.row]) if column else lambda job: None
+
+
+class DroneAttributes:
+    """By priority: what changes as the drone runs, the scenario's `machine_ad`, the pool's file."""
+
+    def __init__(self, context: Context, ad: Mapping[str, Value]) -> None:
+        self._context = context
+        self._ad = ad
+        self._named = context.offer.named
+        #: Getters of the attributes that change while the drone is up
+        self.live: dict[str, Callable[[Any], Source]] = {
+            "cpus": lambda drone: drone.free_cores,
+            "memory": lambda drone: (
+                int(drone.free_memory / MIB) if drone.free_memory < inf else _total(drone, "memory")
+            ),
+            "disk": lambda drone: (
+                int(drone.free_disk / KIB) if drone.free_disk < inf else _total(drone, "disk")
+            ),
+            "numdynamicslots": lambda drone: len(drone.jobs),
+            CLOCK: lambda drone: int(context.trace.epoch + context.clock.time),
+        }
+        self.live.update({name: self._free_named(name) for name in self._named})
+
+    @staticmethod
+    def _free_named(name: str) -> Callable[[Any], Source]:
+        return lambda drone: int(min(drone.free_named.get(name, 0), drone.total.get(name, 0)))
+
+    def names(self) -> set[str]:
+        recorded = {name for drone in self._context.offer.drones for name in drone.attributes}
+        totals = {
+            prefix + name
+            for prefix in ("total", "totalslot")
+            for name in ("cpus", "memory", "disk", *self._named)
+        }
+        own = {"name", "machine", "sitename", "pool", "partitionableslot"}
+        return {*self.live, *self._ad, *_DRONE_DEFAULTS, *recorded, *totals, *own}
+
+    def always_has(self, name: str) -> bool:
+        return name in ("cpus", "name", CLOCK) or name in self._ad or name in _DRONE_DEFAULTS
+
+    def is_live(self, name: str) -> bool:
+        if name not in self.live and self.follows_clock(name):
+            context = self._context
+            self.live[name] = lambda drone: int(
+                context.random.draw(name, drone.index, context.clock.time) * DRAW_RANGE
+            )
+        return name in self.live
+
+    @staticmethod
+    def follows_clock(name: str) -> bool:
+        return name == CLOCK or name.startswith(DRONE_DRAW.lower())
+
+    def sources(self, name: str) -> set[Source] | None:
+        if self.is_live(name):
+            return None
+        return {self.get(drone, name) for drone in self._context.offer.drones}
+
+    def get(self, drone: Any, name: str) -> Source:
+        return self.live[name](drone) if self.is_live(name) else to_source(self._get(drone, name))
+
+    def _get(self, drone: Any, name: str) -> Value:
+        if name in self._ad:
+            return self._ad[name]
+        resource = name.removeprefix("total").removeprefix("slot").replace("cpus", "cores")
+        is_total = name.startswith("total") and resource in drone.total
+        if is_total and (name.startswith("totalslot") or name not in drone.attributes):
+            return _total(drone, resource)
+        recorded: Value = drone.attributes.get(name)
+        # A real slot's policy is written for real jobs. In a table, only a Rank can be meant.
+        if name in POLICY_ATTRIBUTES and not (
+            self._context.trace.real_ads if drone.real_ad else name == "rank"
+        ):
+            recorded = None
+        if recorded is not None:
+            return recorded
+        own: dict[str, Value] = {
+            "name": drone.name,
+            "machine": drone.name,
+            "sitename": drone.sitename,
+            "pool": drone.pool_name,
+            "partitionableslot": drone.partitionable,
+        }
+        return own.get(name, _DRONE_DEFAULTS.get(name))
+
+
+def _total(drone: Any, resource: str) -> int | None:
+    amount = drone.total.get(resource)
+    return None if amount is None else int(amount / _UNITS.get(resource, 1))
+
+
+class Dependencies(NamedTuple):
+    job: tuple[str, ...]
+    drone: tuple[str, ...]
+
+
+class Attributes:
+    """Both sides of a match."""
+
+    def __init__(self, jobs: JobAttributes, drones: DroneAttributes) -> None:
+        self.jobs = jobs
+        self.drones = drones
+        self._named_by: dict[tuple[bool, str], set[tuple[bool, str]]] = {}
+
+    def dependencies(self, text: str, of_job: bool) -> Dependencies:
+        """The attributes that an expression could read, on any job and drone of the run."""
+        found: set[tuple[bool, str]] = set()
+        frontier = set(self._named_in(text, of_job))
+        while frontier:
+            found |= frontier
+            self.jobs.load(name for side, name in frontier if side)
+            for side, name in frontier - self._named_by.keys():
+                sources = self._side(side).sources(name) or ()
+                texts = (str(source) for source in sources if not is_literal(source))
+                self._named_by[side, name] = {
+                    each for text in texts for each in self._named_in(text, side)
+                }
+            frontier = {
+                each for attribute in frontier for each in self._named_by[attribute]
+            } - found
+        return Dependencies(
+            tuple(sorted(name for side, name in found if side)),
+            tuple(sorted(name for side, name in found if not side)),
+        )
+
+    def _side(self, of_job: bool) -> JobAttributes | DroneAttributes:
+        return self.jobs if of_job else self.drones
+
+    def _named_in(self, text: str, of_job: bool) -> Iterator[tuple[bool, str]]:
+        for scope, name, _ in references(text):
+            if name == CLOCK:
+                sides = [False]
+            elif scope:
+                sides = [of_job == (scope == "my")]
+            else:
+                sides = [of_job] if self._side(of_job).always_has(name) else [True, False]
+            for side in sides:
+                names = self._side(side).names() if name == "*" else [name]
+                yield from ((side, each) for each in names)
+
+    def undefined(self, text: str, of_job: bool, job: Job, drone: Any) -> list[str]:
+        """The names that the expression leads to and that neither the job nor the drone has."""
+        missing, seen, pending = [], set(), [(text, of_job)]
+        while pending:
+            text, of_job = pending.pop()
+            for scope, name, spelling in references(text):
+                sides = {"my": [of_job], "target": [not of_job], "": [of_job, not of_job]}[scope]
+                for side in sides:
+                    source = self.jobs.getter(name)(job) if side else self.drones.get(drone, name)
+                    if source is not None:
+                        if not is_literal(source) and (side, name) not in seen:
+                            seen.add((side, name))
+                            pending.append((str(source), side))
+                        break
+                else:
+                    if name not in ("*", "utcoffset") and spelling not in missing:
+                        missing.append(spelling)
+        return missing

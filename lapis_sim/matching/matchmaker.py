@@ -1,0 +1,80 @@
+"""What the search for a drone needs to know about preferences and requirements."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from math import inf
+from typing import Any, NamedTuple
+
+from lapis_sim.core.job import Job
+from lapis_sim.core.memo import Memo
+
+#: Lower is better
+Order = tuple[float, ...]
+
+
+class Rank(NamedTuple):
+    label: str
+    text: str
+    of_job: bool
+    #: The rank where the expression gives no number
+    failed: float = -inf
+    rounded: Callable[[float], float] = float
+
+
+@dataclass(slots=True, eq=False)
+class JobView:
+    """Stands for all jobs that no expression tells apart."""
+
+    #: For each kind of drone, whether the requirements that ignore its load hold
+    admits: Mapping[Any, bool]
+    #: Equal among views that admit the same kinds
+    family: Hashable = None
+    #: Tests the remaining requirements; None if there are none
+    accepts: Callable[[Any], bool] | None = None
+    #: The drone's place in this job's order; None if that is the order of all jobs
+    order: Callable[[Any], Order] | None = None
+
+
+class Matchmaker:
+    """Every job suits every drone, and no drone is preferred. Subclasses say more."""
+
+    #: Whether a match can come about by time alone
+    reads_clock = False
+    #: Whether `order` and `variant` can change by time alone
+    reorders_with_time = False
+
+    def __init__(self) -> None:
+        self._any_job = JobView(Memo(lambda kind: True))
+
+    def view(self, job: Job) -> JobView:
+        return self._any_job
+
+    def kind(self, drone: Any) -> Hashable:
+        """Equal among drones that only their load tells apart."""
+        return None
+
+    def variant(self, drone: Any) -> Hashable:
+        """The part of the drone's load on which a job's own order depends."""
+        return None
+
+    def order(self, drone: Any) -> Order:
+        """The drone's place, as far as that is the same for all jobs."""
+        return ()
+
+    def knows(self, drone: Any) -> bool:
+        """False for a new drone that calls for a new matchmaker."""
+        return True
+
+    def forget(self, drone: Any) -> None:
+        """The drone is gone."""
+
+    def time_passed(self) -> None:
+        """Forget what held only at the earlier time."""
+
+    def objection(self, job: Job, drones: list[Any], idle: bool) -> str | None:
+        """The requirement that keeps the job off all these drones, in words."""
+        return None
+
+    def warnings(self) -> list[str]:
+        """What the user should know about expressions that had no effect."""
+        return []

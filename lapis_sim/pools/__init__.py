@@ -1,0 +1,1 @@
+"""Drones and the pools that provide them."""

@@ -1,0 +1,210 @@
+"""A worker node, which runs many jobs at once."""
+
+from collections.abc import Callable, Iterable, Mapping
+from math import inf
+from typing import Protocol
+
+import usim
+
+from lapis_sim.core.clock import END
+from lapis_sim.core.context import Context, Scheduling
+from lapis_sim.core.job import COMPLETED, EVICTED, KILLED, RUNNING, STARTING, Job
+from lapis_sim.core.resources import Capacity, Resources, describe
+from lapis_sim.core.values import Value
+
+
+class Connection(Protocol):
+    """Moves the data of running jobs, and so decides when they end."""
+
+    def start_job(self, job: Job, drone: "Drone") -> None:
+        """Call `drone.finish(job)` once the job is done."""
+
+    def stop_job(self, job: Job) -> None:
+        """The job has left its drone."""
+
+
+class Drone(Capacity):
+    """A machine that offers `pool_resources` to a scheduler.
+
+    :param pool_resources: `cores`, bytes of `memory` and `disk`, and named resources
+    :param scheduling_duration: the seconds from the request for the drone until it is up
+    :param ignore_resources: resources that never keep a job off this drone
+    :param empty: tells whether the drone counts as empty; by default, when it holds no job
+    :param attributes: what ClassAd expressions see, besides the resources
+    """
+
+    def __init__(
+        self,
+        scheduler: Scheduling,
+        pool_resources: Mapping[str, float] | None = None,
+        scheduling_duration: float | None = None,
+        ignore_resources: Iterable[str] | None = None,
+        sitename: str | None = None,
+        connection: Connection | None = None,
+        empty: Callable[["Drone"], bool] | None = None,
+        *,
+        name: str = "",
+        attributes: Mapping[str, Value] | None = None,
+        partitionable: bool = True,
+        real_ad: bool = False,
+    ) -> None:
+        super().__init__(pool_resources or {"cores": 1}, ignore_resources or ())
+        self.scheduler = scheduler
+        self.scheduling_duration = scheduling_duration or 0.0
+        self.sitename = sitename
+        self.connection = connection
+        self.name = name
+        self.pool_name = ""
+        self.attributes = _lower_case(attributes or {})
+        self.partitionable = partitionable
+        #: Whether the attributes are those of a real slot, policy included
+        self.real_ad = real_ad
+        #: The drone's number in the order of request, which breaks ties
+        self.index = -1
+        #: What each job holds here
+        self.jobs: dict[Job, Resources] = {}
+        self.is_up = False
+        #: Told whenever a job comes or goes
+        self.watcher: Callable[[Drone], None] | None = None
+        self._empty = empty
+        self._is_down = False
+
+    def __repr__(self) -> str:
+        return f"<Drone {self.name}>"
+
+    @property
+    def context(self) -> Context:
+        return self.scheduler.context
+
+    @property
+    def pool_resources(self) -> dict[str, float]:
+        return dict(self.total)
+
+    def empty(self) -> bool:
+        return self._empty(self) if self._empty else not self.jobs
+
+    @property
+    def allocation(self) -> float:
+        """The claimed fraction of the most-claimed resource, disk aside."""
+        return max(self._claimed_fractions())
+
+    @property
+    def utilisation(self) -> float:
+        """The claimed fraction of the least-claimed resource, disk aside."""
+        return min(self._claimed_fractions())
+
+    def _claimed_fractions(self) -> list[float]:
+        return [
+            1 - free / self.total[name]
+            for name, free in self.free.items()
+            if name != "disk" and free < inf and self.total[name]
+        ]
+
+    async def run(self) -> None:
+        """Boot, then register with the scheduler."""
+        self.request()
+        await (usim.time + self.scheduling_duration)
+        self.come_up()
+
+    def request(self) -> None:
+        """From now on the drone is paid for."""
+        recorder = self.context.recorder
+        if self not in recorder.drones:
+            self.index = len(recorder.drones)
+            self.name = self.name or f"drone-{self.index + 1}"
+            if not self.pool_name:
+                self.context.offer.add(self)
+            recorder.drone_requested(self)
+
+    def come_up(self) -> None:
+        if not self._is_down:
+            self.is_up = True
+            self.context.recorder.drone_up(self)
+            self.scheduler.register_drone(self)
+
+    async def shutdown(self) -> None:
+        """Leave the scheduler. Jobs that still run here are lost, and requeued."""
+        self.go_down("shut down")
+
+    def go_down(self, reason: str) -> None:
+        if self._is_down:
+            return
+        self._is_down = True
+        if self.is_up:
+            self.is_up = False
+            self.scheduler.unregister_drone(self)
+        for job in list(self.jobs):
+            self.evict(job, f"drone {reason}")
+        self.context.recorder.drone_down(self, reason)
+
+    def book(self, job: Job, share: Resources) -> None:
+        """Hold resources for a job. The scheduler has made sure that they are free."""
+        self.take(share)
+        self.jobs[job] = share
+        self.scheduler.update_drone(self)
+        if self.watcher is not None:
+            self.watcher(self)
+
+    def _unbook(self, job: Job) -> None:
+        self.give_back(self.jobs.pop(job))
+        if self.is_up:
+            self.scheduler.update_drone(self)
+        if self.watcher is not None:
+            self.watcher(self)
+
+    def begin(self, job: Job) -> None:
+        """Run a job that is booked."""
+        context = self.scheduler.context
+        clock = context.clock
+        context.recorder.job_started(job)
+        if context.kill_over and self._overuse(job):
+            job._end_time = clock.time
+        elif self.connection is not None:
+            self.connection.start_job(job, self)
+            return
+        else:
+            job._end_time = clock.time + (job._runtime if job._runtime < job.limit else job.limit)
+        clock.call_at(job._end_time, END, self._time_is_up, job)
+
+    def _time_is_up(self, job: Job) -> None:
+        context = self.scheduler.context
+        # An evicted job leaves its timer behind.
+        if job.state is not RUNNING or job._end_time != context.clock.time or job.drone is not self:
+            return
+        if context.kill_over and (overuse := self._overuse(job)):
+            self.finish(job, KILLED, overuse)
+        elif job._runtime > job.limit:
+            self.finish(job, KILLED, "ran past its limit")
+        else:
+            self.finish(job)
+
+    def _overuse(self, job: Job) -> str | None:
+        requested, used = job.resources, job.used_resources
+        for name in self.context.kill_over:
+            if name not in self.ignored and used.get(name, 0) > (requested.get(name) or inf):
+                return f"used {describe({name: used[name]})}, more than it requested"
+        return None
+
+    def evict(self, job: Job, reason: str = "preempted") -> None:
+        """Stop a job. It is requeued and starts from the beginning, a bounded number of times."""
+        if job.attempts <= self.scheduler.max_requeues:
+            self.finish(job, EVICTED, reason)
+        else:
+            self.finish(job, KILLED, f"{reason}; no requeue left")
+
+    def finish(self, job: Job, state: str = COMPLETED, reason: str = "") -> None:
+        """End a job here, and on every other drone that it spans."""
+        for drone in job.spanned or (self,):
+            drone._unbook(job)
+        if job.state is not STARTING:
+            if job.drone.connection is not None:
+                job.drone.connection.stop_job(job)
+            self.scheduler.context.recorder.job_ended(job, state, reason)
+        self.scheduler.job_left(job)
+
+
+def _lower_case(attributes: Mapping[str, Value]) -> Mapping[str, Value]:
+    """Drones of one row share its attributes, so they are copied only if they must be."""
+    if all(name == name.lower() for name in attributes):
+        return attributes
+    return {name.lower(): value for name, value in attributes.items()}

@@ -1,0 +1,63 @@
+"""Writing a folder so that it is there whole or not at all, and never over earlier results."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from lapis_sim.core.errors import InputError
+
+#: Written last, so a folder that has it is whole
+SUMMARY = "summary.json"
+
+
+def claim_next(parent: Path, stem: str) -> Path:
+    """A new numbered folder. Making it keeps a run in another process from taking it too."""
+    for number in count(1):
+        folder = parent / f"{stem}-{number}"
+        with _writing(folder), suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+def check_target(folder: Path, overwrite: bool) -> None:
+    """Call this before the work, so that none is lost to a folder that cannot be written."""
+    if (folder / SUMMARY).exists():
+        if not overwrite:
+            raise InputError(f"{folder} holds results already; choose another, or use --overwrite")
+    elif folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} exists and is not an empty folder; choose another")
+    parent = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"cannot write {folder}: {parent} is not a folder that may be written")
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror or error}") from None
+
+
+@contextmanager
+def whole_folder(folder: Path, replaced: Sequence[str] = ()) -> Iterator[Path]:
+    """Yields a draft folder. Once it is whole, its files take the place of the `replaced` ones."""
+    draft = folder / f".draft-{os.getpid()}"
+    try:
+        with _writing(folder):
+            draft.mkdir(parents=True, exist_ok=True)
+            yield draft
+            files = sorted(draft.iterdir(), key=lambda file: file.name == SUMMARY)
+            for file in files:
+                if (folder / file.name).exists() and file.name not in replaced:
+                    raise InputError(f"{folder} holds a {file.name} already; choose another folder")
+            for name in sorted(replaced, key=lambda name: name != SUMMARY):
+                (folder / name).unlink(missing_ok=True)
+            for file in files:
+                file.rename(folder / file.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,42 @@
+"""A summary for people."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lapis_sim.core.errors import printable
+from lapis_sim.core.units import duration
+
+_COUNTS = ("completed", "killed", "rejected", "unfinished", "skipped")
+
+
+def summary_text(summary: Mapping[str, Any]) -> str:
+    counts = ", ".join(f"{summary[f'jobs_{n}']:,} {n}" for n in _COUNTS if summary[f"jobs_{n}"])
+    rows = [
+        ("Scheduler", summary["scheduler"]),
+        ("Jobs", f"{summary['jobs_read']:,} read: {counts}"),
+        ("Makespan", duration(summary["makespan"])),
+    ]
+    if summary["partial"]:
+        rows.insert(0, ("PARTIAL", f"interrupted at {duration(summary['end_time'])}"))
+    if summary["jobs_in_means"]:
+        waits = ", ".join(
+            f"{label} {duration(summary[f'{key}_waiting_time'])}"
+            for key, label in (("mean",) * 2, ("median",) * 2, ("p95", "95%"), ("max",) * 2)
+        )
+        not_run = summary["jobs_rejected"] + summary["jobs_unfinished"]
+        scope = f"over {summary['jobs_in_means']:,} jobs; {not_run:,} did not run to an end"
+        rows += [
+            ("Wait", f"{waits} ({scope})"),
+            ("Slowdown", f"mean {summary['mean_bounded_slowdown']:,.2f} (bounded)"),
+        ]
+    usage = f"{summary['utilisation']:.1%} of {summary['cores']:,} cores"
+    rows.append(("Utilisation", f"{usage}, {summary['drone_hours']:,.1f} drone-hours"))
+    if summary["requeues"]:
+        wasted = f"{summary['wasted_core_hours']:,.1f} core-hours wasted"
+        rows.append(("Requeues", f"{summary['requeues']:,}, {wasted}"))
+    rows += [
+        ("Assumed", f"{name.replace('_', ' ')}: {round(amount, 1):,}")
+        for name, amount in summary["assumptions"].items()
+    ]
+    rows += [("Warning", warning) for warning in summary["warnings"]]
+    return printable("\n".join(f"{label:<12} {text}" for label, text in rows))

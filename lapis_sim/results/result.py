@@ -1,0 +1,136 @@
+"""The outcome of a run, in memory or in a folder."""
+
+import io
+import json
+import os
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lapis_sim.core.errors import InputError, suggest
+from lapis_sim.core.recorder import Table
+from lapis_sim.formats.csv_out import FORMULA, csv_text
+from lapis_sim.formats.text import read_text
+from lapis_sim.results.folder import SUMMARY, check_target, whole_folder
+from lapis_sim.results.printing import summary_text
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FORMAT = 1
+
+
+class Result:
+    """`summary` is a dictionary, and the tables are Polars data frames."""
+
+    def __init__(
+        self, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Table | Path]
+    ) -> None:
+        self.summary = summary
+        #: The complete scenario, which repeats the run
+        self.scenario_toml = scenario_toml
+        self._tables = tables
+        self._frames: dict[str, pl.DataFrame] = {}
+
+    @classmethod
+    def of_tables(
+        cls, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Table]
+    ) -> "Result":
+        types = {
+            name: {column: _type_of(values) for column, values in table.items()}
+            for name, table in tables.items()
+        }
+        return cls({"format": FORMAT, **summary, "tables": types}, scenario_toml, tables)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Result":
+        folder = Path(folder)
+        if not (folder / SUMMARY).is_file():
+            raise InputError(f"{folder} is not a result folder: it has no {SUMMARY}")
+        try:
+            summary = json.loads(read_text(folder / SUMMARY))
+            version, names = summary["format"], list(summary["tables"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError.at(folder / SUMMARY, None, f"not a run's summary ({error})") from None
+        if version != FORMAT:
+            raise InputError(f"{folder} has format {version}, which needs a newer lapis-sim")
+        tables = {name: folder / f"{name}.csv" for name in names if name.isidentifier()}
+        return cls(summary, read_text(folder / "scenario.toml"), tables)
+
+    def __repr__(self) -> str:
+        return summary_text(self.summary)
+
+    @property
+    def table_names(self) -> list[str]:
+        return list(self._tables)
+
+    def table(self, name: str) -> "pl.DataFrame":
+        """The table that is NAME.csv in the result folder."""
+        if name not in self._tables:
+            raise InputError(f"the result has no table {name!r}; {suggest(name, self._tables)}")
+        if name not in self._frames:
+            self._frames[name] = self._read(name)
+        return self._frames[name]
+
+    @property
+    def jobs(self) -> "pl.DataFrame":
+        return self.table("jobs")
+
+    @property
+    def skipped(self) -> "pl.DataFrame":
+        return self.table("skipped")
+
+    @property
+    def attempts(self) -> "pl.DataFrame":
+        return self.table("attempts")
+
+    @property
+    def drones(self) -> "pl.DataFrame":
+        return self.table("drones")
+
+    @property
+    def timeseries(self) -> "pl.DataFrame":
+        return self.table("timeseries")
+
+    def _read(self, name: str) -> "pl.DataFrame":
+        import polars as pl
+
+        table = self._tables[name]
+        source = table if isinstance(table, Path) else io.BytesIO("".join(csv_text(table)).encode())
+        types = {"text": pl.String, "integer": pl.Int64, "number": pl.Float64}
+        schema = {column: types[kind] for column, kind in self.summary["tables"][name].items()}
+        try:
+            frame = pl.read_csv(source, schema_overrides=schema, glob=False).select(list(schema))
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"{name}.csv cannot be read: {str(error).splitlines()[0]}") from None
+        return frame.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "$1"))
+
+    def _text(self, name: str) -> Iterator[str]:
+        table = self._tables[name]
+        return iter([table.read_bytes().decode()]) if isinstance(table, Path) else csv_text(table)
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
+        """Write the result folder. `overwrite` replaces an earlier result, and no other file."""
+        folder = Path(folder)
+        check_target(folder, overwrite)
+        replaced = []
+        if (folder / SUMMARY).exists():
+            earlier = Result.load(folder).table_names
+            replaced = [SUMMARY, "scenario.toml", *(f"{name}.csv" for name in earlier)]
+        with whole_folder(folder, replaced) as draft:
+            for name in self._tables:
+                with (draft / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
+                    file.writelines(self._text(name))
+            (draft / "scenario.toml").write_text(self.scenario_toml, encoding="utf-8")
+            (draft / SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n")
+        return folder
+
+
+def _type_of(column: Sequence[Any]) -> str:
+    if isinstance(column, array):
+        return "number" if column.typecode == "d" else "integer"
+    if not column or isinstance(column[0], str):
+        return "text"
+    types = set(map(type, column)) - {type(None)}
+    return "integer" if types == {int} else "number" if types <= {int, float} else "text"

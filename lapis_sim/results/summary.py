@@ -1,0 +1,73 @@
+"""The figures of `summary.json`."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from math import ceil, fsum
+from typing import Any
+
+from lapis_sim.core.context import Context
+from lapis_sim.core.job import FINAL_STATES
+from lapis_sim.core.recorder import DroneLife, Table
+from lapis_sim.results.series import Load
+
+#: Run times count as at least this long in the bounded slowdown
+SLOWDOWN_BOUND = 10.0
+
+
+def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[str, Any]:
+    trace, recorder, end = context.trace, context.recorder, load.intervals.end
+    states = Counter(recorder.state)
+    first = bisect_left(jobs["submission_time"], warmup)
+    waits, runs = jobs["waiting_time"][first:], jobs["execution_time"][first:]
+    if len(trace) > states["completed"]:
+        waits = [wait for wait, run in zip(waits, runs, strict=True) if run >= 0]
+        runs = [run for run in runs if run >= 0]
+    slowdowns = [
+        (wait + run) / run if run > SLOWDOWN_BOUND else max(1.0, (wait + run) / SLOWDOWN_BOUND)
+        for wait, run in zip(waits, runs, strict=True)
+    ]
+    waits = sorted(waits)
+    lives = list(recorder.drones.values())
+    held, up = fsum(load.held.integrals()), fsum(load.up.integrals())
+    cores = trace.column("cores")
+    assumptions = dict(trace.assumptions) | recorder.assumptions
+    return {
+        "jobs_read": len(trace) + len(trace.skipped),
+        "jobs_skipped": len(trace.skipped),
+        **{f"jobs_{state}": states[state] for state in FINAL_STATES},
+        "jobs_in_means": len(waits),
+        "makespan": max([time for time in recorder.finish if time >= 0], default=0.0),
+        "end_time": end,
+        "mean_waiting_time": _mean(waits),
+        "median_waiting_time": _percentile(waits, 50),
+        "p95_waiting_time": _percentile(waits, 95),
+        "max_waiting_time": _percentile(waits, 100),
+        "mean_bounded_slowdown": _mean(slowdowns),
+        "utilisation": min(held / up, 1.0) if up else 0.0,
+        "cores": _most_cores(lives),
+        "core_hours": held / 3600,
+        "drone_hours": fsum(max(min(end, life.down) - life.requested, 0) for life in lives) / 3600,
+        "requeues": len(recorder.attempts),
+        "wasted_core_hours": fsum((a.end - a.start) * cores[a.row] for a in recorder.attempts)
+        / 3600,
+        **recorder.figures,
+        "assumptions": {name: amount for name, amount in sorted(assumptions.items()) if amount},
+        "warnings": recorder.warnings,
+    }
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return fsum(values) / len(values) if values else None
+
+
+def _percentile(ordered: Sequence[float], percent: int) -> float | None:
+    """By nearest rank, so it is the wait of a real job."""
+    return ordered[ceil(len(ordered) * percent / 100) - 1] if ordered else None
+
+
+def _most_cores(lives: list[DroneLife]) -> int:
+    steps = [(life.up, life.drone.cores) for life in lives if life.up >= 0]
+    steps += [(life.down, -life.drone.cores) for life in lives if life.down >= life.up]
+    return int(max(accumulate(cores for _, cores in sorted(steps)), default=0))

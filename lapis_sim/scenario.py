@@ -1,0 +1,204 @@
+"""The typed description of a run, composed of each part's own settings."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from lapis_sim.core.errors import InputError
+from lapis_sim.core.settings import (
+    CodeName,
+    Period,
+    PositiveCount,
+    Seconds,
+    Settings,
+    convert,
+    normal_key,
+)
+from lapis_sim.formats.text import read_text
+from lapis_sim.pools.settings import PoolSettings
+from lapis_sim.results.settings import ResultSettings
+from lapis_sim.scheduling import registry
+from lapis_sim.workload.settings import Workload
+
+FORMAT = 1
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+#: The scheduler's other settings are checked against its class, when that is known.
+_SCHEDULER_PATHS: dict[str, Any] = {"name": CodeName}
+#: Tables whose keys are users' names, and so keep their spelling
+_NAMED_TABLES = frozenset({"pools", "attributes", "where"})
+
+
+class Scenario(Settings, frozen=True, kw_only=True):
+    """Everything that decides the outcome of a run. `docs/scenario.md` explains each key."""
+
+    format: Literal[1] = 1
+    seed: int = 0
+    until: Seconds | None = None
+    stall_horizon: Period = 7 * 86400.0
+    procs: PositiveCount | None = None
+    monitors: tuple[CodeName, ...] = ()
+    processes: tuple[CodeName, ...] = ()
+    workload: Workload = msgspec.field(default_factory=Workload)
+    pools: dict[str, PoolSettings] = msgspec.field(default_factory=dict)
+    #: `name`, and the keyword arguments of that scheduler
+    scheduler: dict[str, Any] = msgspec.field(default_factory=dict)
+    results: ResultSettings = msgspec.field(default_factory=ResultSettings)
+
+    @classmethod
+    def from_dict(cls, keys: Mapping[str, Any], folder: Path = Path()) -> "Scenario":
+        """A scenario from nested tables or dotted keys. Paths start at `folder`."""
+        tables: dict[str, Any] = {}
+        for key, value in keys.items():
+            _assign(tables, key, value)
+        if isinstance(tables.get("format"), int) and tables["format"] > FORMAT:
+            raise InputError(f"format {tables['format']} needs a newer release of lapis-sim")
+        if isinstance(tables.get("scheduler"), str):
+            tables["scheduler"] = {"name": tables["scheduler"]}
+        scenario: Scenario = convert(tables, cls, folder=folder)
+        scheduler = {
+            name: convert(value, _SCHEDULER_PATHS.get(name, Any), f"scheduler.{name}", folder)
+            for name, value in scenario.scheduler.items()
+        }
+        return msgspec.structs.replace(scenario, scheduler=scheduler)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Scenario":
+        path = Path(path)
+        keys = read_toml(path)
+        try:
+            return cls.from_dict(keys, path.parent)
+        except InputError as error:
+            raise InputError.at(path, _line_of(path, str(error)), str(error)) from None
+
+    @classmethod
+    def build(
+        cls,
+        scenario: "Scenario | str | os.PathLike[str] | None" = None,
+        *,
+        jobs: Paths = (),
+        pool: Paths = (),
+        procs: int | None = None,
+        scheduler: str | None = None,
+        seed: int | None = None,
+        until: float | str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> "Scenario":
+        """What `lapis-sim run` builds from its flags, which override the given scenario.
+
+        `settings` maps dotted keys to values, as `--set` does.
+        """
+        if not isinstance(scenario, Scenario):
+            scenario = cls() if scenario is None else cls.load(scenario)
+        changes: dict[str, Any] = {}
+        if files := _paths(jobs):
+            changes["workload.files"] = files
+        if procs is not None or _paths(pool):
+            scenario = msgspec.structs.replace(scenario, procs=None, pools={})
+            changes["pools"] = _pools_of(_paths(pool))
+        flags = {"procs": procs, "scheduler.name": scheduler, "seed": seed, "until": until}
+        changes |= {key: value for key, value in flags.items() if value is not None}
+        return scenario.replace(changes).replace(settings or {})
+
+    def replace(self, changes: Mapping[str, Any]) -> "Scenario":
+        """A copy with other values for some dotted keys."""
+        if not changes:
+            return self
+        tables = self.to_dict()
+        if "scheduler.name" in changes and "name" in self.scheduler:
+            # A result's scenario lists every default, which another scheduler need not know.
+            defaults = registry.defaults_of(registry.find_scheduler(self.scheduler["name"]))
+            own = self.scheduler.items()
+            tables["scheduler"] = {k: v for k, v in own if k not in defaults or defaults[k] != v}
+        for key, value in changes.items():
+            _assign(tables, key, value)
+        return self.from_dict(tables)
+
+    def to_dict(self) -> dict[str, Any]:
+        tables: dict[str, Any] = _without_none(msgspec.to_builtins(self, enc_hook=str))
+        return tables
+
+    def to_toml(self) -> str:
+        import tomli_w
+
+        return tomli_w.dumps(self.to_dict())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError.at(path, None, f"not a TOML file: {error}") from None
+    except RecursionError:
+        raise InputError.at(path, None, "the TOML nests too deeply") from None
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """A key and a value from `KEY=VALUE`. A value that is not TOML is text."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes KEY=VALUE, such as scheduler.interval=30, not {text!r}")
+    try:
+        parsed = tomllib.loads(f"value = {value}")
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return key.strip(), value
+    return key.strip(), parsed["value"] if len(parsed) == 1 and "#" not in value else value
+
+
+def _assign(tables: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key. A table is merged into the one that is there."""
+    path, parent = [], ""
+    for part in key.split("."):
+        parent = part if parent in _NAMED_TABLES else normal_key(part)
+        path.append(parent)
+    _merge(tables, path, value)
+
+
+def _merge(tables: dict[str, Any], path: list[str], value: Any) -> None:
+    name, *rest = path
+    if not rest and not isinstance(value, Mapping):
+        tables[name] = value.isoformat() if isinstance(value, date) else value
+        return
+    if not isinstance(tables.get(name), dict):
+        tables[name] = {"name": tables[name]} if name == "scheduler" and name in tables else {}
+    if rest:
+        return _merge(tables[name], rest, value)
+    for key, item in value.items():
+        spelled = normal_key(key) if name == "scheduler" else key
+        _merge(tables[name], [spelled], item)
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return [_without_none(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _paths(paths: Paths) -> list[str]:
+    return [
+        os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]
+
+
+def _pools_of(files: list[str]) -> dict[str, dict[str, Any]]:
+    """A pool for each file, named after it."""
+    pools: dict[str, dict[str, Any]] = {}
+    for file in files:
+        name = Path(file).name.split(".")[0] or "pool"
+        pools[name if name not in pools else f"{name}{len(pools) + 1}"] = {"file": file}
+    return pools
+
+
+def _line_of(path: Path, message: str) -> int | None:
+    """The line that sets the key with which a message begins, if only one can be meant."""
+    key = re.match(r"(?:unknown key ')?([\w.-]+)", message)
+    name = re.escape(key[1].rpartition(".")[2]) if key else "$^"
+    lines = enumerate(read_text(path).split("\n"), 1)
+    found = [n for n, line in lines if re.match(rf"[\s\[]*([\w-]+\.)*{name}\s*[=\]]", line, re.I)]
+    return found[0] if len(found) == 1 else None

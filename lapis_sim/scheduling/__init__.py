@@ -1,0 +1,1 @@
+"""The scheduler base class and the policies built on it."""

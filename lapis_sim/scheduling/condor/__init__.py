@@ -1,0 +1,1 @@
+"""Policies that match jobs to drones in cycles, as HTCondor does."""

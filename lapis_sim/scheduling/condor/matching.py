@@ -1,0 +1,145 @@
+"""What the matching policies share: ranked drones, autoclustered jobs, and skipping idle cycles."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+import usim
+
+from lapis_sim.core.job import Job
+from lapis_sim.core.settings import Seconds
+from lapis_sim.matching.matchmaker import Matchmaker
+from lapis_sim.pools.drone import Drone
+from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.condor.drone_clusters import (
+    Bucket,
+    RankedAutoClusters,
+    RankedClusters,
+    RankedNonClusters,
+)
+from lapis_sim.scheduling.condor.job_clusters import JobClusters
+from lapis_sim.scheduling.placement import NoMatch, Placement
+
+
+class _AllDrones:
+    """The groups that `_match_job` is given. They are only listed if an override looks at them."""
+
+    def __init__(self, drones: RankedClusters) -> None:
+        self._drones = drones
+
+    def __iter__(self) -> Iterator[Bucket]:
+        return self._drones.cluster_groups()
+
+
+class MatchingScheduler(JobScheduler):
+    """At each cycle, gives each job in queue order the best drone that it can use.
+
+    A subclass says what is best and what can be used, in `_make_matchmaker`.
+    """
+
+    def __init__(
+        self,
+        job_queue: usim.Queue[Job] | None = None,
+        interval: Seconds = 60.0,
+        autocluster: bool = True,
+        **settings: Any,
+    ) -> None:
+        super().__init__(job_queue, interval, **settings)
+        self.autocluster = autocluster
+        #: None until all pools are known, and again when a drone brings new expressions
+        self._matchmaker: Matchmaker | None = None
+        self._ranked: RankedClusters = RankedAutoClusters()
+        self._clusters = JobClusters()
+        self._matched_at = 0.0
+        self._objections: dict[Hashable, str | None] = {}
+
+    def _make_matchmaker(self) -> Matchmaker:
+        return Matchmaker()
+
+    @property
+    def matchmaker(self) -> Matchmaker:
+        if self._matchmaker is None:
+            self._matchmaker = self._make_matchmaker()
+            self._index_afresh(self._matchmaker)
+        return self._matchmaker
+
+    def _index_afresh(self, matchmaker: Matchmaker) -> None:
+        ranked = RankedAutoClusters if self.autocluster else RankedNonClusters
+        self._ranked, self._clusters = ranked(ranking=matchmaker), JobClusters()
+        for drone in self._drones:
+            self._ranked.add(drone)
+        for job in self._waiting:
+            self._job_queued(job)
+
+    def register_drone(self, drone: Drone) -> None:
+        super().register_drone(drone)
+        if self._matchmaker is not None and self._matchmaker.knows(drone):
+            self._ranked.add(drone)
+        else:
+            self._matchmaker = None
+
+    def unregister_drone(self, drone: Drone) -> None:
+        super().unregister_drone(drone)
+        self._ranked.remove(drone)
+        if self._matchmaker is not None:
+            self._matchmaker.forget(drone)
+
+    def update_drone(self, drone: Drone) -> None:
+        self._ranked.update(drone)
+
+    def _job_queued(self, job: Job) -> None:
+        if self._matchmaker is not None:
+            self._clusters.add(job, job, self._matchmaker.view(job), job.order)
+
+    def _job_dequeued(self, job: Job) -> None:
+        if self._matchmaker is not None:
+            self._clusters.remove(job)
+
+    def _catch_up(self) -> Matchmaker:
+        """Bring what depends on the clock up to date."""
+        matchmaker = self.matchmaker
+        if self._matched_at != self._clock.time:
+            self._matched_at = self._clock.time
+            matchmaker.time_passed()
+            if matchmaker.reorders_with_time:
+                self._ranked.update_all()
+        return matchmaker
+
+    async def schedule(self) -> None:
+        matchmaker, unsettled = self._catch_up(), False
+        if self.autocluster and not self._hooks_match:
+            for job, _, placement in self._clusters.matches(self._ranked):
+                self.start(job, placement)
+            unsettled = self._clusters.unsettled
+        else:
+            for job in self.job_queue:
+                unsettled |= self._start_if_matched(job, _AllDrones(self._ranked))
+        if self._waiting and (unsettled or (self.interval and matchmaker.reads_clock)):
+            self.request_pass()
+
+    def _match_job(self, job: Job, pre_job_clusters: Iterable[Bucket]) -> Placement | None:
+        """The best drone for the job, out of groups of clusters of drones; or raise `NoMatch`."""
+        view = self._catch_up().view(job)
+        drones = self._ranked
+        if not isinstance(pre_job_clusters, _AllDrones):
+            drones = RankedAutoClusters(ranking=self.matchmaker)
+            for bucket in pre_job_clusters:
+                for cluster in bucket:
+                    for drone in cluster:
+                        drones.add(drone)
+        placement = drones.best(job, view) or (job.pieces > 1 and drones.spread(job, view))
+        if not placement:
+            raise NoMatch
+        return placement
+
+    def why_waiting(self, job: Job) -> str | None:
+        piece = job.piece
+        shapes = frozenset(shape for shape in self.context.offer.counts if shape.fits(piece))
+        key = (self.matchmaker.view(job), shapes)
+        if key not in self._objections:
+            drones = [d for d in self._drones if self.context.offer.shape_of(d) in shapes]
+            idle = not self._recorder.running
+            self._objections[key] = self.matchmaker.objection(job, drones, idle)
+        return self._objections[key]
+
+    def finish_run(self) -> None:
+        self._recorder.warnings += self.matchmaker.warnings()

@@ -1,0 +1,50 @@
+"""Schedulers by name."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lapis_sim.core import plugins
+from lapis_sim.core.arrivals import Arrivals
+from lapis_sim.core.errors import InputError
+from lapis_sim.scheduling.base import JobScheduler
+
+BUILT_IN = {
+    "classad": "lapis_sim.scheduling.condor.classad:CondorClassadJobScheduler",
+    "condor": "lapis_sim.scheduling.condor.cost:CondorJobScheduler",
+}
+#: By the origin of the first trace
+DEFAULTS = {"htcondor": "classad", "swf": "classad"}
+
+SchedulerFactory = Callable[..., JobScheduler]
+
+
+def find_scheduler(name: str) -> SchedulerFactory:
+    found: SchedulerFactory = plugins.load(name, "scheduler", BUILT_IN)
+    if not callable(found) or (isinstance(found, type) and not issubclass(found, JobScheduler)):
+        raise InputError(f"the scheduler {name} is not a subclass of lapis_sim.JobScheduler")
+    return found
+
+
+def name_of(factory: SchedulerFactory) -> str:
+    name = plugins.name_of(factory)
+    return next((short for short, full in BUILT_IN.items() if full == name), name)
+
+
+def defaults_of(factory: SchedulerFactory) -> dict[str, Any]:
+    taken = plugins.parameters(factory, supplied=1).items()
+    return {name: p.default for name, p in taken if p.default is not inspect.Parameter.empty}
+
+
+def build_scheduler(
+    factory: SchedulerFactory, given: Mapping[str, Any]
+) -> tuple[JobScheduler, dict[str, Any]]:
+    """The scheduler, and all its settings with the defaults filled in."""
+    settings = plugins.settings_for(factory, given, "scheduler")
+    scheduler = factory(Arrivals(), **settings)
+    if not isinstance(scheduler, JobScheduler) or not hasattr(scheduler, "arrivals"):
+        raise InputError(
+            f"the scheduler {name_of(factory)} must be a JobScheduler whose __init__ calls "
+            "super().__init__(job_queue, **settings)"
+        )
+    return scheduler, defaults_of(factory) | settings

@@ -1,0 +1,253 @@
+"""Builds the parts of a run from a scenario, and runs them on one clock."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lapis_sim.core import plugins
+from lapis_sim.core.assumptions import Assumptions
+from lapis_sim.core.clock import Process
+from lapis_sim.core.context import Context
+from lapis_sim.core.errors import InputError, suggest
+from lapis_sim.core.monitor import Monitor
+from lapis_sim.core.process_state import on_interrupt, rare_collections
+from lapis_sim.formats.job_records import TraceFile
+from lapis_sim.formats.traces import open_trace
+from lapis_sim.pools.building import build_pool, read_machines
+from lapis_sim.pools.drone import Drone
+from lapis_sim.pools.pool import Pool, StaticPool
+from lapis_sim.results.collect import collect
+from lapis_sim.results.folder import check_target
+from lapis_sim.results.notes import count_unused_input, explain_unfinished
+from lapis_sim.results.result import Result
+from lapis_sim.scenario import Scenario
+from lapis_sim.scheduling import registry
+from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.workload.feeder import job_to_queue_scheduler, jobs_of, named_requests
+from lapis_sim.workload.selection import load_trace
+
+#: An `async def` that takes the simulator
+ProcessFunction = Callable[["Simulator"], Process]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a run. `result` has what was simulated, marked as partial."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__("the run was interrupted; this exception's `result` has its first part")
+        self.result = result
+
+
+class Simulator:
+    """One run. Building it reads and checks all input, and `run` simulates.
+
+    :param scheduler: a class that takes the place of `scheduler.name`, or a ready scheduler
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        *,
+        scheduler: registry.SchedulerFactory | JobScheduler | None = None,
+        monitors: Iterable[Monitor] = (),
+        processes: Iterable[ProcessFunction] = (),
+    ) -> None:
+        self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
+        if not scenario.workload.files:
+            raise InputError("there are no jobs: give --jobs FILE, or workload.files in a scenario")
+        files = [open_trace(Path(file)) for file in scenario.workload.files]
+        #: What Python code added to the run, which `scenario.toml` therefore lacks
+        self._added: list[str] = []
+        self.scheduler = self._build_scheduler(scheduler, files[0].origin)
+        assumptions = Assumptions()
+        machines = read_machines(scenario.pools, assumptions)
+        if scenario.procs is not None and scenario.pools:
+            raise InputError("the machine comes from `procs` or from pools, not from both")
+        self._procs = scenario.procs or _stated_procs(files)
+        with rare_collections():
+            trace = load_trace(files, scenario.workload)
+        kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
+        self.context = Context(trace, scenario.seed, kill_over)
+        self.context.recorder.assumptions.add(assumptions)
+        self.scheduler.attach(self.context)
+        self.pools: list[Pool] = []
+        names: set[str] = set()
+        for name, rows in machines.items():
+            self._add_pool(build_pool(name, scenario.pools[name], rows, self.scheduler, names))
+        self._processes = [plugins.load(name, "process") for name in scenario.processes]
+        self._processes += processes
+        self.context.recorder.monitors += [plugins.load(n, "monitor")() for n in scenario.monitors]
+        self.context.recorder.monitors += monitors
+        self._interrupted = self._has_run = False
+
+    def _build_scheduler(
+        self, chosen: registry.SchedulerFactory | JobScheduler | None, origin: str
+    ) -> JobScheduler:
+        given = dict(self.scenario.scheduler)
+        name = given.pop("name", registry.DEFAULTS[origin])
+        if isinstance(chosen, JobScheduler):
+            if given or hasattr(chosen, "context"):
+                raise InputError("a ready scheduler serves one run, and takes no scenario settings")
+            scheduler, settings, name = chosen, given, registry.name_of(type(chosen))
+            self._added.append("the scheduler's settings")
+        else:
+            name = name if chosen is None else registry.name_of(chosen)
+            factory = chosen or registry.find_scheduler(name)
+            scheduler, settings = registry.build_scheduler(factory, given)
+        self.scenario = msgspec.structs.replace(self.scenario, scheduler={"name": name, **settings})
+        return scheduler
+
+    def add_pool(self, pool: Pool) -> None:
+        """Add a pool whose drones are made for `self.scheduler`."""
+        self._add_pool(pool)
+        self._added.append(f"the pool {pool.name}")
+
+    def _add_pool(self, pool: Pool) -> None:
+        pool.name = pool.name or f"pool{len(self.pools) + 1}"
+        pool.attach(self.context)
+        self.pools.append(pool)
+
+    def add_process(self, process: ProcessFunction) -> None:
+        """Run `await process(simulator)` from the start, until it or the run ends."""
+        self._processes.append(process)
+
+    def add_monitor(self, monitor: Monitor) -> None:
+        self.context.recorder.monitors.append(monitor)
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """The jobs that have ended, and all jobs. Another thread may read this."""
+        jobs = len(self.context.trace)
+        return jobs - self.context.recorder.open, jobs
+
+    def interrupt(self) -> None:
+        """Stop after the present instant, as Ctrl-C does. Another thread may call this."""
+        self._interrupted = True
+        self.context.clock.pause()
+
+    def run(self, out: str | os.PathLike[str] | None = None, overwrite: bool = False) -> Result:
+        """Simulate, and write the result folder if `out` is given.
+
+        :raises Interrupted: after Ctrl-C, once the partial result is written
+        """
+        if self._has_run:
+            raise RuntimeError("a Simulator runs once; build another from the same scenario")
+        self._has_run = True
+        if out is not None:
+            check_target(Path(out), overwrite)
+        resources = self._prepare()
+        with rare_collections(), on_interrupt(self.interrupt):
+            ended_by = self._simulate(resources)
+            result = self._collect(ended_by, resources)
+            if out is not None:
+                result.save(out, overwrite)
+        if self._interrupted:
+            raise Interrupted(result)
+        return result
+
+    def _prepare(self) -> list[str]:
+        """Check what needs all parts, and return the named resources that count."""
+        trace, offer = self.context.trace, self.context.offer
+        if not self.pools:
+            if self._procs is None:
+                raise InputError("there is no machine: give --pool FILE or --procs N")
+            requested = named_requests(trace, ())
+            whole = Drone(self.scheduler, {"cores": self._procs}, None, requested, name="machine")
+            self._add_pool(StaticPool(lambda: whole, 1, name="machine"))
+        resources = named_requests(trace, offer.named)
+        stated = sorted({"memory", "disk", "gpus"}.union(*(shape.total for shape in offer.counts)))
+        for key, names in self._named_resources():
+            for name in names:
+                if name.lower() not in stated and f"request:{name.lower()}" not in trace.numbers:
+                    raise InputError(
+                        f"{key}: there is no resource {name!r}; {suggest(name, stated)}"
+                    )
+        count_unused_input(self.context, resources, self.scheduler.applies_recorded_policy())
+        return resources
+
+    def _named_resources(self) -> Iterable[tuple[str, Iterable[str]]]:
+        yield "workload.kill_over", self.context.kill_over
+        for name, pool in self.scenario.pools.items():
+            yield f"pools.{name}.ignore_resources", pool.ignore_resources
+
+    def _simulate(self, resources: list[str]) -> str:
+        context, clock = self.context, self.context.clock
+        with ExitStack() as stack:
+            stack.enter_context(clock.running())
+            for monitor in context.recorder.monitors:
+                monitor.run_started(context)
+                stack.callback(monitor.run_ended)
+            for pool in self.pools:
+                clock.spawn(pool.run())
+            clock.spawn(self.scheduler.run())
+            jobs = jobs_of(context.trace, resources)
+            clock.spawn(job_to_queue_scheduler(jobs, self.scheduler.arrivals))
+            for process in self._processes:
+                clock.spawn(process(self))
+            return self._advance()
+
+    def _advance(self) -> str:
+        """Run the clock, and say what ended the run."""
+        context, clock, recorder = self.context, self.context.clock, self.context.recorder
+        until = inf if self.scenario.until is None else self.scenario.until
+        last_submit = max(context.trace.column("submit")[-1:], default=0.0)
+        clock.advance(0.0)
+        while not context.finished:
+            if self._interrupted:
+                return "interrupt"
+            quiet_since = clock.next_event if recorder.running else recorder.last_activity
+            stall = max(quiet_since, last_submit) + self.scenario.stall_horizon
+            if clock.next_event == inf or until >= clock.next_event > stall:
+                return "stall" if recorder.open else "last job"
+            if clock.next_event > until:
+                return "until" if recorder.open else "last job"
+            clock.advance(min(stall, until))
+        return "last job"
+
+    def _collect(self, ended_by: str, resources: list[str]) -> Result:
+        context, recorder = self.context, self.context.recorder
+        ends = {"until": self.scenario.until, "interrupt": context.clock.time}
+        end = ends.get(ended_by, recorder.last_activity) or 0.0
+        self.scheduler.finish_run()
+        if recorder.open:
+            explain_unfinished(context, self.scheduler, ended_by, end)
+        if self._added:
+            recorder.warnings.append(
+                f"scenario.toml lacks {', '.join(self._added)}, made in Python"
+            )
+        heading = {
+            "partial": ended_by == "interrupt",
+            "ended_by": ended_by,
+            "scheduler": self.scenario.scheduler["name"],
+            "epoch": context.trace.epoch,
+        }
+        settings = self.scenario.results
+        return collect(context, settings, end, resources, heading, self.scenario.to_toml())
+
+
+def _stated_procs(files: list[TraceFile]) -> int | None:
+    return max((file.procs for file in files if file.procs), default=None)
+
+
+def run(
+    scenario: Scenario | str | os.PathLike[str] | None = None,
+    *,
+    scheduler: str | registry.SchedulerFactory | None = None,
+    monitors: Iterable[Monitor] = (),
+    processes: Iterable[ProcessFunction] = (),
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    **flags: Any,
+) -> Result:
+    """`lapis-sim run`, from Python. The `flags` are those of `Scenario.build`."""
+    name, factory = (scheduler, None) if isinstance(scheduler, str) else (None, scheduler)
+    if factory is not None:
+        name = registry.name_of(factory)
+    built = Scenario.build(scenario, scheduler=name, **flags)
+    simulator = Simulator(built, scheduler=factory, monitors=monitors, processes=processes)
+    return simulator.run(out, overwrite)

@@ -1,0 +1,1 @@
+"""Selecting and scaling a trace, and feeding it to the scheduler."""

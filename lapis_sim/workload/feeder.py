@@ -1,0 +1,60 @@
+"""Turning the rows of a trace into jobs, each at its submit time."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import count, repeat
+
+import usim
+
+from lapis_sim.core.arrivals import Arrivals
+from lapis_sim.core.clock import ARRIVAL, Alarm, current_clock
+from lapis_sim.core.job import Job
+from lapis_sim.core.memo import Memo
+from lapis_sim.core.resources import Named
+from lapis_sim.core.trace import Trace
+
+
+def named_requests(trace: Trace, offered: Collection[str]) -> list[str]:
+    """The `Request...` columns that are resources: GPUs, and those that some pool states."""
+    names = sorted(name[8:] for name in trace.numbers if name.startswith("request:"))
+    return [name for name in names if name == "gpus" or name in offered]
+
+
+def jobs_of(trace: Trace, resources: Collection[str]) -> Iterator[Job]:
+    """The jobs, made one at a time, with their requests for the named `resources`."""
+    column = trace.column
+    named: Iterable[Named] = repeat(())
+    if resources:
+        shared: Memo[tuple[float, ...], Named] = Memo(
+            lambda amounts: tuple((n, a) for n, a in zip(resources, amounts, strict=True) if a > 0)
+        )
+        requests = zip(*(column(f"request:{name}") for name in resources), strict=True)
+        named = map(shared.__getitem__, requests)
+    return map(
+        Job,
+        map(int, column("cores")),
+        column("memory"),
+        column("disk"),
+        named,
+        map(int, column("pieces")),
+        column("submit"),
+        column("limit"),
+        column("limit"),
+        column("runtime"),
+        count(),
+        repeat(trace),
+    )
+
+
+async def job_to_queue_scheduler(job_generator: Iterable[Job], job_queue: usim.Queue[Job]) -> None:
+    """Put each job into the queue at its submit time, then close the queue."""
+    clock = current_clock()
+    alarm = Alarm(clock)
+    hand_over = job_queue.hand_over if isinstance(job_queue, Arrivals) else None
+    for job in job_generator:
+        if job.submit_time > clock.time:
+            await alarm.at(job.submit_time, ARRIVAL)
+        if hand_over is None:
+            await job_queue.put(job)
+        else:
+            hand_over(job)
+    await job_queue.close()

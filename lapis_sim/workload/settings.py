@@ -1,0 +1,28 @@
+"""The `[workload]` table of a scenario."""
+
+from typing import Literal
+
+import msgspec
+
+from lapis_sim.core.settings import (
+    Count,
+    Factor,
+    FilePath,
+    PositiveCount,
+    Scalar,
+    Seconds,
+    Settings,
+)
+
+
+class Workload(Settings, frozen=True, kw_only=True):
+    files: tuple[FilePath, ...] = ()
+    anchor: Count = 0
+    count: PositiveCount | None = None
+    density: Factor = 1.0
+    start: Seconds = 0.0
+    start_date: str | None = None
+    where: dict[str, tuple[Scalar, ...]] = msgspec.field(default_factory=dict)
+    overrun: Literal["extend", "kill"] = "extend"
+    kill_over: tuple[str, ...] = ()
+    bad_records: Literal["error", "skip"] = "error"
