@@ -22,6 +22,7 @@ benchmark: $(VENV)/.product
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m compileall -q lapis_sim
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.product

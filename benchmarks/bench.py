@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from functools import cache
 from pathlib import Path
 
 from inputs import Inputs
@@ -15,37 +14,36 @@ class Bench(Inputs):
         self.repeats, self.lapis = repeats, lapis
         self.out = work / "out"
         self.missed = 0
-        self.ruler = cache(lambda log: measure(self.yardstick(log), max(repeats, 5)).seconds)
 
-    @property
-    def y(self):
-        """The yardstick's CPU time on SDSC-BLUE."""
-        return self.ruler("SDSC-BLUE")
+    def measure(self, command, ruler="SDSC-BLUE", repeats=None):
+        return measure(command, self.yardstick(ruler), repeats or self.repeats)
 
-    def command(self, *words):
-        return measure([Path(sys.executable).with_name("lapis-sim"), *words], self.repeats)
+    def command(self, *words, ruler="SDSC-BLUE"):
+        return self.measure([Path(sys.executable).with_name("lapis-sim"), *words], ruler)
 
-    def run(self, *words, **settings):
+    def run(self, *words, ruler="SDSC-BLUE", **settings):
         """Time `lapis-sim run`. In the names of the settings, __ stands for a dot."""
         sets = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
         shutil.rmtree(self.out, ignore_errors=True)
-        return self.command("run", *words, *sets, "--out", self.out, "--overwrite")
+        return self.command("run", *words, *sets, "--out", self.out, "--overwrite", ruler=ruler)
 
     def run_htc(self, folder, scheduler, *words, jobs="jobs.csv", **settings):
         files = ["--jobs", folder / jobs, "--pool", folder / "pool.csv"]
         return self.run(*files, "--scheduler", scheduler, *words, **settings)
 
     def python(self, code):
-        return measure([sys.executable, "-c", code], self.repeats)
+        return self.measure([sys.executable, "-c", code])
 
     def report(self, case, value, unit, most=None):
         verdict = "" if most is None else "met" if value <= most else "MISSED"
         self.missed += verdict == "MISSED"
         target = "" if most is None else f"{most:g} {unit}".strip()
-        shown = f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value < 10 else f"{value:.1f}"
+        shown = (
+            f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value < 10 else f"{value:.1f}"
+        )
         print(f"| {case} | {f'{shown} {unit}'.strip()} | {target} | {verdict} |", flush=True)
 
     def report_time(self, case, measurement, most=None, most_memory=None):
-        self.report(case, measurement.seconds / self.y, "Y", most)
+        self.report(case, measurement.y, "Y", most)
         if most_memory:
             self.report("... its peak memory", measurement.mebibytes, "MiB", most_memory)

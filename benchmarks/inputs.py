@@ -22,7 +22,17 @@ class Inputs:
         folder = self.work / "_".join(map(str, ["htc", jobs, drones, self.seed, *options]))
         if not (folder / "jobs.csv").exists():
             tool = self.shared / "tools" / "make_htc_workload.py"
-            words = [tool, folder, "--jobs", jobs, "--drones", drones, "--seed", self.seed, *options]
+            words = [
+                tool,
+                folder,
+                "--jobs",
+                jobs,
+                "--drones",
+                drones,
+                "--seed",
+                self.seed,
+                *options,
+            ]
             subprocess.run([sys.executable, *map(str, words)], check=True)
         return folder
 

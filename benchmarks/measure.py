@@ -4,17 +4,32 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from statistics import median
 
 
 @dataclass
 class Measurement:
     seconds: float
     mebibytes: float
+    #: The ruler's time, taken in between
+    ruler: float = 0.0
+
+    @property
+    def y(self):
+        return self.seconds / self.ruler
 
 
-def measure(command, repeats=1):
-    """The best of some runs: on a shared machine, noise only ever adds time."""
-    return min((_once(command) for _ in range(repeats)), key=lambda run: run.seconds)
+def measure(command, ruler, repeats):
+    """Median times, with the ruler run before and after each run: a shared machine drifts."""
+    rulers, runs = [_once(ruler)], []
+    for _ in range(repeats):
+        runs.append(_once(command))
+        rulers += [_once(ruler) for _ in range(1 if runs[-1].seconds < 3 else 3)]
+    return Measurement(
+        median(run.seconds for run in runs),
+        max(run.mebibytes for run in runs),
+        median(run.seconds for run in rulers),
+    )
 
 
 def _once(command):

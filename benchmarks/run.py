@@ -1,6 +1,7 @@
 """Time lapis-sim against its targets, and print a Markdown table. See docs/benchmarks.md."""
 
 import argparse
+import compileall
 import importlib
 import sys
 from pathlib import Path
@@ -18,15 +19,17 @@ def main():
     parser.add_argument("--shared", type=Path, default=HERE.parents[1] / "shared")
     parser.add_argument("--work", type=Path, default=HERE / "work", help="keeps generated inputs")
     parser.add_argument("--seed", type=int, default=1, help="of the generated workloads")
-    parser.add_argument("--repeats", type=int, default=3, help="the best of so many runs counts")
+    parser.add_argument("--repeats", type=int, default=3, help="the median of so many runs counts")
     parser.add_argument("--lapis", metavar="PYTHON", help="a Python with lapis-sim==0.4.2")
     args = parser.parse_args()
     if unknown := set(args.cases) - cases.keys():
         parser.error(f"unknown case {unknown.pop()}")
     if not (args.shared / "tools" / "yardstick.py").exists():
         parser.error(f"{args.shared} lacks the reference logs and tools; give --shared")
+    # As an installed package would be, also where Python is told to write no bytecode
+    compileall.compile_dir(HERE.parent / "lapis_sim", quiet=1)
     bench = Bench(args.shared, args.work, args.seed, args.repeats, args.lapis)
-    print(f"Y = {bench.y:.2f} s\n\n| Case | Measured | Target | |\n|---|---|---|---|")
+    print("| Case | Measured | Target | |\n|---|---|---|---|")
     for name in args.cases or cases:
         cases[name](bench)
     sys.exit(1 if bench.missed else 0)

@@ -1,14 +1,13 @@
 """Counts of what a run had to assume about its input."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 
-class Assumptions(defaultdict[str, float]):
+class Assumptions(dict[str, float]):
     """Amounts by name. The names are documented in `docs/results.md`."""
 
-    def __init__(self, *_: object) -> None:
-        super().__init__(int)
+    def __missing__(self, name: str) -> float:
+        return 0
 
     def add(self, others: Mapping[str, float]) -> None:
         for name, amount in others.items():

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Generator, Iterator
 from contextlib import contextmanager, suppress
 from heapq import heappop, heappush
 from inspect import CORO_CREATED, getcoroutinestate
-from itertools import count
+from itertools import chain, count
 from math import inf
 from typing import Any, Final
 
@@ -31,13 +31,15 @@ Process = Coroutine[Any, Any, Any]
 class Clock(Loop):
     """A usim event loop with phases and callbacks. `time` is the present, in seconds."""
 
-    __slots__ = ("_events", "_horizon", "_scope", "_turns")
+    __slots__ = ("_horizon", "_instants", "_scope", "_times", "_turns")
     time: float
     activity: Any
 
     def __init__(self) -> None:
         super().__init__(start=0.0)
-        self._events: list[tuple[float, float, Callable[[Any], object], Any]] = []
+        #: A heap of the times that have events, and for each of them a heap of its events
+        self._times: list[float] = []
+        self._instants: dict[float, list[tuple[float, Callable[[Any], object], Any]]] = {}
         self._turns = [count(phase * 1e15, 1.0) for phase in range(OBSERVE + 1)]
         self._horizon = inf
         self._scope = _RootScope()
@@ -49,7 +51,12 @@ class Clock(Loop):
         self, when: float, phase: int, callback: Callable[[Any], object], argument: Any = None
     ) -> None:
         """Call `callback(argument)` at `when`, which must not lie in the past."""
-        heappush(self._events, (when, next(self._turns[phase]), callback, argument))
+        events = self._instants.get(when)
+        if events is None:
+            self._instants[when] = [(next(self._turns[phase]), callback, argument)]
+            heappush(self._times, when)
+        else:
+            heappush(events, (next(self._turns[phase]), callback, argument))
 
     def spawn(self, process: Process) -> "Task[Any]":
         """Run a coroutine beside the others, until it or the run ends."""
@@ -57,15 +64,19 @@ class Clock(Loop):
 
     @property
     def next_event(self) -> float:
-        return self._events[0][0] if self._events else inf
+        return self._times[0] if self._times else inf
 
     def advance(self, horizon: float) -> None:
         """Run every event up to and including the time `horizon`."""
         self._horizon = horizon
-        events = self._events
-        while events and events[0][0] <= self._horizon:
-            self.time, _, callback, argument = heappop(events)
-            callback(argument)
+        times, instants = self._times, self._instants
+        while times and times[0] <= self._horizon:
+            self.time = now = heappop(times)
+            events = instants[now]
+            while events:
+                _, callback, argument = heappop(events)
+                callback(argument)
+            del instants[now]
 
     def pause(self) -> None:
         """Make `advance` return once the present instant is over."""
@@ -94,11 +105,12 @@ class Clock(Loop):
 
     def _close_unstarted(self) -> None:
         # A closed task that never ran needs one turn to close its coroutine without a warning.
-        for _, _, callback, argument in self._events:
+        for _, callback, argument in list(chain.from_iterable(self._instants.values())):
             if callback == self._activate and getcoroutinestate(argument[0]) == CORO_CREATED:
                 with suppress(StopIteration):
                     argument[0].send(None)
-        self._events.clear()
+        self._instants.clear()
+        self._times.clear()
 
     def schedule(
         self, target: Any, signal: Any = None, *, delay: Any = None, at: Any = None

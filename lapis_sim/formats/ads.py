@@ -18,9 +18,9 @@ from lapis_sim.formats.records import Batch
 from lapis_sim.formats.text import blocks, read_text
 from lapis_sim.matching.text import NOW, from_old_syntax, references, to_source
 
-ATTRIBUTE = re.compile(r"^[ \t]*([A-Za-z_][\w.]*)[ \t]*=[ \t]*(.*)", re.MULTILINE)
+ATTRIBUTE = re.compile(r"^[ \t]*([A-Za-z_][\w.]*)[ \t]*=")
 #: An empty line or a history file's banner
-_BETWEEN_ADS = re.compile(r"(\n(?:(?:\*\*\*.*|[ \t]*)\n)+)")
+_BETWEEN_ADS = re.compile(r"(\n(?=[\n* \t])(?:(?:\*\*\*.*|[ \t]*)\n)+)")
 _NOT_DATA = re.compile(r"\s*(?:$|#|--|\*\*\*)")
 _INTEGER = re.compile(r"-?\d{1,18}")
 _REAL = re.compile(r"-?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?")
@@ -37,7 +37,8 @@ class AdBatch(Batch):
     ) -> None:
         self._spellings: dict[str, list[str]] = {}
         for spelling in sorted(set().union(*ads)):
-            self._spellings.setdefault(spelling.strip().lower(), []).append(spelling)
+            if not spelling.lstrip().startswith("#"):
+                self._spellings.setdefault(spelling.strip().lower(), []).append(spelling)
         super().__init__(path, lines, self._spellings)
         self._ads = ads
         self._decode = decode
@@ -107,7 +108,7 @@ class AdBatch(Batch):
 def _from_long(cell: str | None) -> Value:
     if cell is None:
         return None
-    cell = cell.rstrip()
+    cell = cell.strip()
     if _INTEGER.fullmatch(cell):
         return int(cell)
     if _REAL.fullmatch(cell):
@@ -129,7 +130,7 @@ def read_long(path: Path, skip: int = 0) -> Iterator[AdBatch]:
     """Of an attribute that an ad repeats, the last value holds, as in HTCondor."""
     decode: Memo[str | None, Value] = Memo(_from_long)
     line, rest = skip + 1, ""
-    for _, block in chain(blocks(path, skip), [(0, "\n\n")]):
+    for _, block in chain(blocks(path, skip, size=1 << 19), [(0, "\n\n")]):
         *parts, rest = _BETWEEN_ADS.split(rest + block)
         if len(rest) > 4 * limits.LINE_LENGTH:
             raise InputError.at(path, line, "the ad does not end; put an empty line between ads")
@@ -137,31 +138,32 @@ def read_long(path: Path, skip: int = 0) -> Iterator[AdBatch]:
         *starts, line = accumulate(lengths, initial=line)
         ads: list[Ad] = []
         lines, faults = [], {}
-        for start, length, text in zip(starts[::2], lengths[::2], parts[::2], strict=True):
-            attributes = ATTRIBUTE.findall(text)
-            if len(attributes) <= length:
-                start, fault = _examine(start, text)
+        for start, text in zip(starts[::2], parts[::2], strict=True):
+            try:
+                ad = dict([line.split("=", 1) for line in text.split("\n")])
+            except ValueError:
+                start, ad, fault = _untidy_ad(start, text)
                 if fault:
                     faults[len(ads)] = fault
-                elif not attributes:
+                elif not ad:
                     continue
             lines.append(start)
-            ads.append(dict(attributes))
+            ads.append(ad)
         if ads:
             batch = AdBatch(path, lines, ads, decode.__getitem__)
             batch.faults.update(faults)
             yield batch
 
 
-def _examine(start: int, text: str) -> tuple[int, str | None]:
-    """The line of an ad's first attribute, or of a line that is none and what is wrong with it."""
-    data = [
-        (n, line) for n, line in enumerate(text.split("\n"), start) if not _NOT_DATA.match(line)
-    ]
-    for number, line in data:
-        if not ATTRIBUTE.match(line):
-            return number, f"{excerpt(line)} is not of the form `Name = value`"
-    return data[0][0] if data else start, None
+def _untidy_ad(start: int, text: str) -> tuple[int, Ad, str | None]:
+    """The ad without comments, with its first line; or the line of a fault, and the fault."""
+    numbered = enumerate(text.split("\n"), start)
+    data = {number: line for number, line in numbered if not _NOT_DATA.match(line)}
+    ad = dict(line.split("=", 1) for line in data.values() if "=" in line)
+    for number, line in data.items():
+        if "=" not in line:
+            return number, ad, f"{excerpt(line)} is not of the form `Name = value`"
+    return min(data, default=start), ad, None
 
 
 def read_json(path: Path) -> Iterator[AdBatch]:

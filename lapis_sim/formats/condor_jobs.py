@@ -11,7 +11,8 @@ from lapis_sim.formats.records import Batch
 
 COLUMNS = frozenset(
     "name owner qdate requestcpus requestmemory requestdisk requestwalltime remotewallclocktime "
-    "memoryusage diskusage_raw remotesyscpu remoteusercpu clusterid procid".split()
+    "memoryusage diskusage_raw remotesyscpu remoteusercpu clusterid procid "
+    "requestgpus lastremotewallclocktime acctgroupuser jobstartdate jobcurrentstartdate".split()
 )
 _NOT_NAMED = frozenset({"cpus", "memory", "disk", "walltime", "runtime", "time"})
 
@@ -38,7 +39,9 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
     submit = batch.times("QDate")
     if isnan(sum(submit)):
         jobs.skip([index for index, time in enumerate(submit) if isnan(time)], "no QDate")
-    numbers["submit"] = jobs.within(submit, "QDate (in seconds)", limits.TIME)
+    for index in [index for index, time in enumerate(submit) if time > limits.TIME]:
+        batch.fault(index, "QDate", f"{submit[index]:.0f}", "is too large; give it in seconds")
+    numbers["submit"] = jobs.within(submit, "QDate", limits.TIME)
     _read_requests(batch, jobs)
     _read_usage(batch, numbers)
     if started := [n for n in ("JobCurrentStartDate", "JobStartDate") if n in batch]:

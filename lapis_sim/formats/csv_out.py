@@ -10,7 +10,7 @@ import msgspec
 #: Text that a spreadsheet would run, and text that looks as if it had been guarded already
 FORMULA = r"'*[=+\-@\t\r]"
 _FORMULA = re.compile(FORMULA)
-_ROWS = 16384
+_ROWS = 1024
 
 
 def guard(text: str) -> str:

@@ -16,7 +16,8 @@ from lapis_sim.formats.records import Batch
 
 _COLUMNS = frozenset(
     "count totalslotcpus totalslotmemory totalslotdisk sitename name cpus memory disk "
-    "cluster_name number_of_nodes cpus_per_node ram_per_node_in_kb".split()
+    "cluster_name number_of_nodes cpus_per_node ram_per_node_in_kb "
+    "totalslotgpus gpus_per_node".split()
 )
 #: What a snapshot says about its moment and not about the machine
 _MOMENTARY = re.compile(

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from math import nan
 from pathlib import Path
@@ -21,13 +21,18 @@ BLANKS = " "
 _SEPARATORS = (",", ";", "\t", "|", BLANKS)
 _QUOTED_WORD = re.compile(r"""'([^']*)'(?!\S)|"((?:[^"]|"")*)"(?!\S)|(\S+)""")
 _HEADER_LINES = 200
-_BATCH = 4096
+_BATCH = 1024
 
 Row = list[str]
 
 
 def _split_words(line: str) -> Row:
     return [a or b.replace('""', '"') or c for a, b, c in _QUOTED_WORD.findall(line)]
+
+
+def _letters(name: str) -> str:
+    """`Request Cpus` and `request_cpus` both mean RequestCpus."""
+    return re.sub(r"[ _-]", "", name.lower())
 
 
 def _split(line: str, separator: str) -> Row:
@@ -52,26 +57,33 @@ class Table:
     comment: str = "#"
     #: The decimal mark, once a cell has shown it
     mark: str | None = None
+    #: The names by which the columns are asked for
+    names: Row = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.names = [name.lower() for name in self.header]
 
     @classmethod
     def find(cls, path: Path, start: str, known: Collection[str]) -> "Table | None":
         """The table whose header is the line at the start of the file with the most known names."""
         best, most = None, 0
+        by_letters = {_letters(name): name for name in known}
         for number, line in enumerate(start.split("\n", _HEADER_LINES)[:_HEADER_LINES], 1):
-            if not any(name in line.lower() for name in known):
+            letters = _letters(line)
+            if not any(name in letters for name in by_letters):
                 continue
             for separator in _SEPARATORS:
                 header = [cell.strip().strip("'") for cell in _split(line.lstrip("#"), separator)]
-                count = sum(name.lower() in known for name in header)
+                count = sum(_letters(name) in by_letters for name in header)
                 if count > most:
                     best, most = cls(path, header, number, separator), count
+                    best.names = [by_letters.get(_letters(n), n.lower()) for n in header]
         if best is not None:
             best._check_header(start)
         return best
 
     def _check_header(self, start: str) -> None:
-        names = [name.lower() for name in self.header if name]
-        if repeated := [name for name in self.header if names.count(name.lower()) > 1]:
+        if repeated := [name for name in self.names if name and self.names.count(name) > 1]:
             raise InputError.at(self.path, self.skip, f"the column {repeated[0]} appears twice")
         rows = [row for row in start.split("\n")[self.skip :] if row.strip()]
         if self.separator == "\t" and rows and "\t" not in rows[0]:
@@ -139,7 +151,7 @@ class Table:
 
 class TableBatch(Batch):
     def __init__(self, table: Table, lines: Sequence[int], rows: list[Row]) -> None:
-        self._places = {name.lower(): place for place, name in enumerate(table.header) if name}
+        self._places = {name: place for place, name in enumerate(table.names) if name}
         super().__init__(table.path, lines, self._places)
         self._table = table
         self._flat = list(chain.from_iterable(rows))

@@ -11,7 +11,8 @@ from typing import IO
 from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError
 
-_BLOCK = 1 << 19
+#: Small enough for the cells of a block to stay in the processor's cache
+_BLOCK = 1 << 16
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\x00": "lzma"}
 
 
@@ -42,13 +43,13 @@ def read_text(path: Path, length: int = -1) -> str:
         return file.read(length)
 
 
-def blocks(path: Path, skip: int = 0) -> Iterator[tuple[int, str]]:
+def blocks(path: Path, skip: int = 0, size: int = _BLOCK) -> Iterator[tuple[int, str]]:
     """The text after `skip` lines, in blocks of whole lines, each with its first line's number."""
     with open_text(path) as file:
         for _ in range(skip):
             file.readline(limits.LINE_LENGTH)
         line = skip + 1
-        while block := file.read(_BLOCK):
+        while block := file.read(size):
             rest = file.readline(limits.LINE_LENGTH)
             if len(rest) == limits.LINE_LENGTH:
                 cause = f"the line is longer than {limits.LINE_LENGTH:,} characters"

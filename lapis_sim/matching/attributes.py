@@ -1,7 +1,8 @@
 """The attributes that expressions see on jobs and drones, and on which of them each depends."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from math import ceil, inf
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from lapis_sim.core.context import Context
@@ -22,6 +23,7 @@ from lapis_sim.matching.text import (
 
 CLOCK = NOW.lower()
 _UNITS = {"memory": MIB, "disk": KIB}
+_FREE = {"cpus": "free_cores", "memory": "free_memory", "disk": "free_disk"}
 _DRONE_DEFAULTS: dict[str, Value] = {
     "rank": 0.0,
     "start": True,
@@ -147,6 +149,18 @@ class DroneAttributes:
                 context.random.draw(name, drone.index, context.clock.time) * DRAW_RANGE
             )
         return name in self.live
+
+    def load_key(self, names: Iterable[str]) -> Callable[[Any], Hashable]:
+        """A quick key that is equal only where these attributes are."""
+        live = sorted(name for name in names if self.is_live(name))
+        if (
+            live
+            and _FREE.keys() >= set(live)
+            and not any(d.ignored for d in self._context.offer.counts)
+        ):
+            return attrgetter(*(_FREE[name] for name in live))
+        getters = [self.live[name] for name in live]
+        return lambda drone: tuple([get(drone) for get in getters])
 
     @staticmethod
     def follows_clock(name: str) -> bool:

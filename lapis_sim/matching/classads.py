@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from lapis_sim.core.context import Context
 from lapis_sim.core.job import Job
-from lapis_sim.core.memo import Memo
+from lapis_sim.core.memo import Bounded, Memo
 from lapis_sim.core.values import Value
 from lapis_sim.matching import library
 from lapis_sim.matching.attributes import (
@@ -25,6 +25,7 @@ from lapis_sim.matching.attributes import (
 )
 from lapis_sim.matching.config import read_expression
 from lapis_sim.matching.formula import Formula, Values, picker
+from lapis_sim.matching.implied import ImpliedClauses
 from lapis_sim.matching.matchmaker import JobView, Matchmaker, Order, Rank
 from lapis_sim.matching.text import Source, clauses, is_literal, references, simulated
 
@@ -62,8 +63,9 @@ class ClassAdMatchmaker(Matchmaker):
             lambda expression: attributes.dependencies(*expression), size=1 << 62
         )
         jobs, drones = attributes.jobs, attributes.drones
+        self._implied = ImpliedClauses(context)
         job_texts = jobs.sources("requirements") or ()
-        conditions = {(c, True) for text in job_texts for c in _clauses_of(text)}
+        conditions = {(c, True) for text in job_texts for c in self._clauses(text, True)}
         conditions |= {(c, False) for d in context.offer.drones for c in self._drone_clauses(d)}
         self._conditions = conditions
         self._clause: Memo[tuple[str, bool], _Clause] = Memo(self._compile_clause)
@@ -93,12 +95,17 @@ class ClassAdMatchmaker(Matchmaker):
         self.reads_clock = any(map(drones.follows_clock, self._drone_names(conditions)))
         shared = [expression for expression in ranked if expression not in by_job]
         self.reorders_with_time = any(map(drones.follows_clock, live | self._drone_names(shared)))
+        self._ranked_load = drones.load_key(self._drone_names(shared))
+        self._orders: Bounded[Hashable, Order] = Bounded()
         self._kinds: dict[Hashable, _Kind] = {}
         self._drones: dict[Any, tuple[Values, _Kind]] = {}
         self._views: Memo[Values, JobView] = Memo(self._new_view)
         self._admitted: Memo[Values, Memo[_Kind, bool]] = Memo(self._new_family)
         self._aging: list[Memo[_Kind, bool]] = []
         self._requirements: Memo[tuple[tuple[str, ...], bool], _Requirements] = Memo(self._sorted)
+        self._requirements_of_jobs: Memo[Source, _Requirements] = Memo(
+            lambda source: self._requirements[self._clauses(source, True), True]
+        )
 
     def _lay_out(self, expressions: list[tuple[str, bool]]) -> None:
         """Values come in this order: same for all jobs, the job's, the drone's fixed, its live."""
@@ -144,11 +151,18 @@ class ClassAdMatchmaker(Matchmaker):
             self._attributes.drones.get(drone, name) for name in ("requirements", "start")
         )
         found: list[str] = []
-        for clause in _clauses_of(requirements):
-            found += _clauses_of(start) if clause.lower() == "start" else [clause]
+        for clause in self._clauses(requirements, False):
+            if clause.lower() in ("start", "withinresourcelimits"):
+                found += self._clauses(self._attributes.drones.get(drone, clause.lower()), False)
+            else:
+                found.append(clause)
         if all(reference.name != "start" for reference in references(str(requirements))):
-            found += _clauses_of(start)
+            found += self._clauses(start, False)
         return tuple(found)
+
+    def _clauses(self, source: Source, of_job: bool) -> tuple[str, ...]:
+        listed = () if source is None else clauses(str(source))
+        return tuple(clause for clause in listed if not self._implied.covers(clause, of_job))
 
     def _compile_clause(self, condition: tuple[str, bool]) -> _Clause:
         return Formula(*condition, self._reads[condition], self._layout, library.is_true)
@@ -176,7 +190,8 @@ class ClassAdMatchmaker(Matchmaker):
         for name, expressions in self._expressions.items():
             if not is_literal(source := get(drone, name)) and source not in expressions:
                 return False
-        return all((clause, False) in self._conditions for clause in self._drone_clauses(drone))
+        known = ((clause, False) in self._conditions for clause in self._drone_clauses(drone))
+        return self._implied.hold_on(drone) and all(known)
 
     def forget(self, drone: Any) -> None:
         self._drones.pop(drone, None)
@@ -201,7 +216,13 @@ class ClassAdMatchmaker(Matchmaker):
         return tuple([get(drone) for get in self._variant]) if self._variant else None
 
     def order(self, drone: Any) -> Order:
-        return self._order(self._shared_ranks, self._no_job, drone) if self._shared_ranks else ()
+        if not self._shared_ranks:
+            return ()
+        key = (self._drones[drone][0], self._ranked_load(drone))
+        order = self._orders.get(key)
+        if order is None:
+            order = self._orders.remember(key, self._order(self._shared_ranks, self._no_job, drone))
+        return order
 
     def _order(self, ranks: list[Formula[float]], job_values: Values, drone: Any) -> Order:
         values = self._values(job_values, drone, self._drones[drone][0])
@@ -211,7 +232,7 @@ class ClassAdMatchmaker(Matchmaker):
         return self._views[tuple([get(job) for get in self._getters])]
 
     def _job_requirements(self, job_values: Values) -> _Requirements:
-        return self._requirements[_clauses_of(job_values[self._layout[True, "requirements"]]), True]
+        return self._requirements_of_jobs[job_values[self._layout[True, "requirements"]]]
 
     def _new_view(self, signature: Values) -> JobView:
         values = self._same + signature
@@ -296,10 +317,6 @@ def by_pre_job_rank(context: Context, expression: str) -> ClassAdMatchmaker:
     jobs, drones = JobAttributes(context, {}, False, None), DroneAttributes(context, {})
     rank = Rank("ranking", simulated(read_expression(expression, "ranking") or "0"), False)
     return ClassAdMatchmaker(context, Attributes(jobs, drones), {}, [rank])
-
-
-def _clauses_of(source: Source) -> tuple[str, ...]:
-    return () if source is None else clauses(str(source))
 
 
 def _undefined(names: list[str]) -> str:

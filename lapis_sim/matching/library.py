@@ -33,11 +33,13 @@ def parse(text: str) -> Any:
 
 
 def is_function(name: str) -> bool:
-    """The library parses a call to any name, and can only tell by what it does with it."""
-    calls = ["", "1", '"a"', "{1}", "1, 1", '"a", "a"', '"a", 1', "undefined"]
-    calls += ["1, 1, 1", '"a", "a", "a"', '"a", {"a"}', '"<", {1}, 1', "1, {1}", "1, {[]}", "[]"]
-    calls += ['"1", "1", "1"', '"a", "a", "a", "a"', "absTime(1)", '"a=1"', "a"]
-    return any(parse(f"{name}({arguments})").eval(new_ad()) is not ERROR for arguments in calls)
+    """The library parses a call to any name, and one that it does not know always gives error."""
+    trials = ["", "1", '"a"', "{1}", "undefined", "1, 1", '"a", "a"', '"a", {"a"}', "1, {[]}"]
+    trials += ["1, 1, 1", '"a", "a", "a"', '"<", {1}, 1', "absTime(1)", '"a=1"', '"a", 1', "a"]
+    try:
+        return any(parse(f"{name}({trial})").eval(new_ad()) is not ERROR for trial in trials)
+    except classad2.ClassAdException:
+        return True
 
 
 def new_ad() -> Any:
@@ -71,7 +73,10 @@ class Evaluator:
             if source != held[place]:
                 assign(*self._slots[place], source)
                 held[place] = source
-        return self._expression.eval(self._own, self._other)
+        try:
+            return self._expression.eval(self._own, self._other)
+        except classad2.ClassAdException:  # some functions report bad arguments this way
+            return ERROR
 
 
 def is_true(value: Any) -> bool:

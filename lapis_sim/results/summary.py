@@ -32,7 +32,7 @@ def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[
     lives = list(recorder.drones.values())
     held, up = fsum(load.held.integrals()), fsum(load.up.integrals())
     cores = trace.column("cores")
-    assumptions = dict(trace.assumptions) | recorder.assumptions
+    assumptions = trace.assumptions | recorder.assumptions
     return {
         "jobs_read": len(trace) + len(trace.skipped),
         "jobs_skipped": len(trace.skipped),

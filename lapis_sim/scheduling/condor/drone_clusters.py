@@ -67,6 +67,10 @@ class RankedClusters(ABC):
         self._shelves: dict[Hashable, _Shelf] = {}
         #: The first entry of each shelf, in order
         self._heads: list[Entry] = []
+        # A batch of equal jobs mostly fills one drone, which then need not be filed for each.
+        self._last_need: Resources | None = None
+        self._last_view: JobView | None = None
+        self._last_best: Entry = ()
 
     @abstractmethod
     def _company(self, drone: Drone) -> Hashable:
@@ -89,8 +93,12 @@ class RankedClusters(ABC):
         """Note that the drone has changed. It is filed anew before the next search."""
         self._changed[item] = None
 
-    def update_all(self) -> None:
-        self._changed.update(dict.fromkeys(self._entries))
+    def time_passed(self) -> None:
+        """Bring what depends on the clock up to date."""
+        self._last_need = None
+        self.matchmaker.time_passed()
+        if self.matchmaker.reorders_with_time:
+            self._changed.update(dict.fromkeys(self._entries))
 
     def __contains__(self, drone: Drone) -> bool:
         return drone in self._kinds
@@ -128,10 +136,14 @@ class RankedClusters(ABC):
                     del heads[bisect_left(heads, head)]
                 insort(heads, entry)
         self._changed.clear()
+        self._last_need = None
 
     def best(self, need: Resources, view: JobView) -> Drone | None:
         """The most preferred drone that has `need` free, and whose and the job's terms hold."""
         if self._changed:
+            if need is self._last_need and view is self._last_view and self._still_best():
+                same: Drone = self._last_best[-1]
+                return same
             self._refile()
         self.depends_on_load = False
         cores, memory, disk, named = need.cores, -need.memory, -need.disk, need.named
@@ -155,7 +167,23 @@ class RankedClusters(ABC):
                     entry = order(entry[-1]) + entry[-8:]
                 if best is None or entry < best:
                     best = entry
-        return None if best is None else best[-1]
+        if best is None:
+            return None
+        if accepts is None and order is None:
+            self._last_need, self._last_view, self._last_best = need, view, best
+        drone: Drone = best[-1]
+        return drone
+
+    def _still_best(self) -> bool:
+        """Whether only the last search's drone has changed, and the same search would find it."""
+        entry = self._last_best
+        drone = entry[-1]
+        if len(self._changed) > 1 or drone not in self._changed or drone not in self._kinds:
+            return False
+        if self._last_need is None or not drone.fits(self._last_need):
+            return False
+        free = (drone.free_cores, drone.free_memory, drone.free_disk)
+        return bool(self.matchmaker.order(drone) + free < entry)
 
     def spread(self, job: Job, view: JobView) -> Placement | None:
         """Several drones that together hold the job, filled in order of preference."""

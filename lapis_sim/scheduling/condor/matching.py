@@ -95,13 +95,10 @@ class MatchingScheduler(JobScheduler):
             self._clusters.remove(job)
 
     def _catch_up(self) -> Matchmaker:
-        """Bring what depends on the clock up to date."""
         matchmaker = self.matchmaker
         if self._matched_at != self._clock.time:
             self._matched_at = self._clock.time
-            matchmaker.time_passed()
-            if matchmaker.reorders_with_time:
-                self._ranked.update_all()
+            self._ranked.time_passed()
         return matchmaker
 
     async def schedule(self) -> None:
