@@ -35,7 +35,16 @@ def parse(text: str) -> Any:
 def is_function(name: str) -> bool:
     """The library parses a call to any name, and one that it does not know always gives error."""
     trials = ["", "1", '"a"', "{1}", "undefined", "1, 1", '"a", "a"', '"a", {"a"}', "1, {[]}"]
-    trials += ["1, 1, 1", '"a", "a", "a"', '"<", {1}, 1', "absTime(1)", '"a=1"', '"a", 1', "a"]
+    trials += [
+        "1, 1, 1",
+        '"a", "a", "a"',
+        '"<", {1}, 1',
+        "absTime(1)",
+        '"a=1"',
+        '"a", 1',
+        '{"a"}',
+        "a",
+    ]
     try:
         return any(parse(f"{name}({trial})").eval(new_ad()) is not ERROR for trial in trials)
     except classad2.ClassAdException:
