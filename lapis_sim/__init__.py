@@ -21,19 +21,28 @@ if TYPE_CHECKING:
     from lapis_sim.pools.drone import Drone as Drone
     from lapis_sim.pools.pool import Pool as Pool
     from lapis_sim.pools.pool import StaticPool as StaticPool
+    from lapis_sim.results.debug_log import DebugLog as DebugLog
     from lapis_sim.results.result import Result as Result
     from lapis_sim.scenario import Scenario as Scenario
+    from lapis_sim.scheduling.backfill.base import BackfillScheduler as BackfillScheduler
+    from lapis_sim.scheduling.backfill.conservative import (
+        ConservativeScheduler as ConservativeScheduler,
+    )
+    from lapis_sim.scheduling.backfill.easy import EasyScheduler as EasyScheduler
+    from lapis_sim.scheduling.backfill.fcfs import FcfsScheduler as FcfsScheduler
+    from lapis_sim.scheduling.backfill.sjbf import SjbfScheduler as SjbfScheduler
     from lapis_sim.scheduling.base import JobScheduler as JobScheduler
     from lapis_sim.scheduling.condor.classad import (
         CondorClassadJobScheduler as CondorClassadJobScheduler,
     )
     from lapis_sim.scheduling.condor.cost import CondorJobScheduler as CondorJobScheduler
-    from lapis_sim.scheduling.condor.drone_clusters import Bucket as Bucket
-    from lapis_sim.scheduling.condor.drone_clusters import Cluster as Cluster
-    from lapis_sim.scheduling.condor.drone_clusters import RankedAutoClusters as RankedAutoClusters
-    from lapis_sim.scheduling.condor.drone_clusters import RankedClusterKey as RankedClusterKey
-    from lapis_sim.scheduling.condor.drone_clusters import RankedClusters as RankedClusters
-    from lapis_sim.scheduling.condor.drone_clusters import RankedNonClusters as RankedNonClusters
+    from lapis_sim.scheduling.drone_clusters import Bucket as Bucket
+    from lapis_sim.scheduling.drone_clusters import Cluster as Cluster
+    from lapis_sim.scheduling.drone_clusters import RankedAutoClusters as RankedAutoClusters
+    from lapis_sim.scheduling.drone_clusters import RankedClusterKey as RankedClusterKey
+    from lapis_sim.scheduling.drone_clusters import RankedClusters as RankedClusters
+    from lapis_sim.scheduling.drone_clusters import RankedNonClusters as RankedNonClusters
+    from lapis_sim.scheduling.estimates import Estimator as Estimator
     from lapis_sim.scheduling.placement import NoMatch as NoMatch
     from lapis_sim.scheduling.queue import JobQueue as JobQueue
     from lapis_sim.simulator import Interrupted as Interrupted
@@ -50,12 +59,18 @@ _MODULES = {
     "matching.wrapped": ["WrappedClassAd"],
     "pools.drone": ["Drone"],
     "pools.pool": ["Pool", "StaticPool"],
+    "results.debug_log": ["DebugLog"],
     "results.result": ["Result"],
     "scenario": ["Scenario"],
+    "scheduling.backfill.base": ["BackfillScheduler"],
+    "scheduling.backfill.conservative": ["ConservativeScheduler"],
+    "scheduling.backfill.easy": ["EasyScheduler"],
+    "scheduling.backfill.fcfs": ["FcfsScheduler"],
+    "scheduling.backfill.sjbf": ["SjbfScheduler"],
     "scheduling.base": ["JobScheduler"],
     "scheduling.condor.classad": ["CondorClassadJobScheduler"],
     "scheduling.condor.cost": ["CondorJobScheduler"],
-    "scheduling.condor.drone_clusters": [
+    "scheduling.drone_clusters": [
         "Bucket",
         "Cluster",
         "RankedAutoClusters",
@@ -63,6 +78,7 @@ _MODULES = {
         "RankedClusters",
         "RankedNonClusters",
     ],
+    "scheduling.estimates": ["Estimator"],
     "scheduling.placement": ["NoMatch"],
     "scheduling.queue": ["JobQueue"],
     "simulator": ["Interrupted", "Simulator", "run"],

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from lapis_sim.core.errors import InputError
+from lapis_sim.core.events import Event
 from lapis_sim.core.settings import (
     CodeName,
     Period,
@@ -30,7 +31,7 @@ FORMAT = 1
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 #: The scheduler's other settings are checked against its class, when that is known.
-_SCHEDULER_PATHS: dict[str, Any] = {"name": CodeName}
+_SCHEDULER_PATHS: dict[str, Any] = {"name": CodeName, "estimates": CodeName}
 #: Tables whose keys are users' names, and so keep their spelling
 _NAMED_TABLES = frozenset({"pools", "attributes", "where"})
 
@@ -43,8 +44,10 @@ class Scenario(Settings, frozen=True, kw_only=True):
     until: Seconds | None = None
     stall_horizon: Period = 7 * 86400.0
     procs: PositiveCount | None = None
+    monitor_interval: Seconds = 600.0
     monitors: tuple[CodeName, ...] = ()
     processes: tuple[CodeName, ...] = ()
+    events: tuple[Event, ...] = ()
     workload: Workload = msgspec.field(default_factory=Workload)
     pools: dict[str, PoolSettings] = msgspec.field(default_factory=dict)
     #: `name`, and the keyword arguments of that scheduler

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
+from inspect import iscoroutine
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from lapis_sim.core.assumptions import Assumptions
 from lapis_sim.core.clock import Process
 from lapis_sim.core.context import Context
 from lapis_sim.core.errors import InputError, suggest
+from lapis_sim.core.events import Event, repeat
 from lapis_sim.core.monitor import Monitor
 from lapis_sim.core.process_state import on_interrupt, rare_collections
 from lapis_sim.formats.job_records import TraceFile
@@ -72,7 +75,7 @@ class Simulator:
         with rare_collections():
             trace = load_trace(files, scenario.workload)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
-        self.context = Context(trace, scenario.seed, kill_over)
+        self.context = Context(trace, scenario.seed, kill_over, scenario.monitor_interval)
         self.context.recorder.assumptions.add(assumptions)
         self.scheduler.attach(self.context)
         self.pools: list[Pool] = []
@@ -84,6 +87,17 @@ class Simulator:
         self.context.recorder.monitors += [plugins.load(n, "monitor")() for n in scenario.monitors]
         self.context.recorder.monitors += monitors
         self._interrupted = self._has_run = False
+        for event in scenario.events:
+            self._add_scenario_event(event)
+
+    def _add_scenario_event(self, event: Event) -> None:
+        for name, value in event.set.items():
+            if name not in (known := self.scheduler.parameters):
+                raise InputError(f"events: the scheduler has no {name!r}; {suggest(name, known)}")
+            tune = partial(self.scheduler.tune, name, value, "event")
+            repeat(self.context.clock, event.at, event.every, tune)
+        if event.call:
+            self.add_event(plugins.load(event.call, "event"), event.at, event.every)
 
     def _build_scheduler(
         self, chosen: registry.SchedulerFactory | JobScheduler | None, origin: str
@@ -115,6 +129,19 @@ class Simulator:
     def add_process(self, process: ProcessFunction) -> None:
         """Run `await process(simulator)` from the start, until it or the run ends."""
         self._processes.append(process)
+
+    def add_event(
+        self, action: Callable[["Simulator"], object], at: float, every: float | None = None
+    ) -> None:
+        """Call `action(simulator)` at a time, and then again and again if `every` is given."""
+        if not (at >= self.context.clock.time and (every is None or every > 0)):
+            raise InputError(f"an event cannot happen at {at} and every {every} seconds")
+
+        def act() -> None:
+            if iscoroutine(outcome := action(self)):
+                self.context.clock.spawn(outcome)
+
+        repeat(self.context.clock, float(at), every, act)
 
     def add_monitor(self, monitor: Monitor) -> None:
         self.context.recorder.monitors.append(monitor)
@@ -182,6 +209,8 @@ class Simulator:
             for monitor in context.recorder.monitors:
                 monitor.run_started(context)
                 stack.callback(monitor.run_ended)
+                if context.monitor_interval and type(monitor).tick is not Monitor.tick:
+                    repeat(clock, context.monitor_interval, context.monitor_interval, monitor.tick)
             for pool in self.pools:
                 clock.spawn(pool.run())
             clock.spawn(self.scheduler.run())

@@ -38,6 +38,9 @@ scenario_options = together(
 output_options = together(
     click.option("--out", type=PATH, metavar="DIR", help="The result folder [results/run-N]."),
     click.option("--overwrite", is_flag=True, help="Replace the results in that folder."),
+    click.option(
+        "-v", "--verbose", count=True, help="Log the run; -vv adds jobs, -vvv reservations."
+    ),
 )
 
 

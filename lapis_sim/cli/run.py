@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 @click.command()
 @scenario_options
 @output_options
-def run(out: Path | None, overwrite: bool, **flags: Any) -> None:
+def run(out: Path | None, overwrite: bool, verbose: int, **flags: Any) -> None:
     """Simulate a trace on a pool, and write the results.
 
     Flags override the scenario file, which overrides the defaults.
     """
-    simulate(build_scenario(**flags), out, overwrite)
+    simulate(build_scenario(**flags), out, overwrite, verbose)
 
 
-def simulate(scenario: "Scenario", out: Path | None, overwrite: bool) -> "Result":
+def simulate(scenario: "Scenario", out: Path | None, overwrite: bool, verbose: int) -> "Result":
     """Run with progress, write the result folder and print the summary."""
     from lapis_sim.results.folder import check_target, claim_next
     from lapis_sim.simulator import Interrupted, Simulator
@@ -37,6 +37,10 @@ def simulate(scenario: "Scenario", out: Path | None, overwrite: bool) -> "Result
     with _progress() as watched:
         simulator = Simulator(scenario)
         watched.append(simulator)
+        if verbose:
+            from lapis_sim.results.debug_log import DebugLog
+
+            simulator.add_monitor(DebugLog(verbose))
         folder = out or claim_next(Path("results"), "run")
         try:
             result = simulator.run(folder, overwrite)

@@ -14,7 +14,10 @@ from lapis_sim.core.trace import Trace
 class Context:
     """One run's clock, trace, recorder and random streams."""
 
-    def __init__(self, trace: Trace, seed: int = 0, kill_over: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, trace: Trace, seed: int, kill_over: tuple[str, ...], monitor_interval: float
+    ) -> None:
+        self.monitor_interval = monitor_interval
         self.clock = Clock()
         self.trace = trace
         self.recorder = Recorder(self.clock, len(trace))

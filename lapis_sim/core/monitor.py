@@ -23,6 +23,15 @@ class Monitor:
     def job_ended(self, job: Job) -> None:
         """A job completed or was killed, rejected or evicted: see `job.state`."""
 
+    def job_reserved(self, job: Job, start: float) -> None:
+        """A backfill policy has reserved a start for a waiting job."""
+
+    def tick(self) -> None:
+        """A monitor event: one comes at each multiple of the scenario's `monitor_interval`."""
+
+    def parameter_changed(self, parameter: str, value: float, cause: str) -> None:
+        """Adaptation or an event has changed a parameter of the scheduler."""
+
     def drone_registered(self, drone: Any) -> None:
         """A drone became ready for jobs."""
 

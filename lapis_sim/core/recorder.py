@@ -118,8 +118,14 @@ class Recorder:
     def drone_down(self, drone: Any, reason: str) -> None:
         life = self.drones[drone]
         life.down, life.reason = self._clock.time, reason
-        for monitor in self.monitors:
+        for monitor in self.monitors if life.up >= 0 else ():
             monitor.drone_unregistered(drone)
+
+    def parameter_changed(self, parameter: str, old: float, new: float, cause: str) -> None:
+        change = {"parameter": parameter, "old": float(old), "new": float(new), "cause": cause}
+        self.add_row("adaptations", time=self._clock.time, **change)
+        for monitor in self.monitors:
+            monitor.parameter_changed(parameter, new, cause)
 
     def add_row(self, table: str, **fields: Any) -> None:
         """Add a row to a table of your own, which becomes TABLE.csv in the result folder."""

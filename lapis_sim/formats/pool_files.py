@@ -13,6 +13,7 @@ from lapis_sim.core.resources import KIB, MIB
 from lapis_sim.core.values import Value
 from lapis_sim.formats.detect import find_reader, start_of
 from lapis_sim.formats.records import Batch
+from lapis_sim.formats.swf import find_swf
 
 _COLUMNS = frozenset(
     "count totalslotcpus totalslotmemory totalslotdisk sitename name cpus memory disk "
@@ -56,7 +57,10 @@ class Machines:
 
 
 def read_pool(path: Path, assumptions: Assumptions) -> list[Machines]:
-    reader = find_reader(path, start_of(path), _COLUMNS)
+    start = start_of(path)
+    if (log := find_swf(path, start)) and log.procs:
+        return [Machines(1, {"cores": log.procs}, "machine")]
+    reader = find_reader(path, start, _COLUMNS)
     if reader is None:
         raise InputError.at(
             path, 1, "not a pool: expected condor_status output, or a table with TotalSlotCPUs"

@@ -44,10 +44,10 @@ class Matchmaker:
     reorders_with_time = False
 
     def __init__(self) -> None:
-        self._any_job = JobView(Memo(lambda kind: True))
+        self.any_job = JobView(Memo(lambda kind: True))
 
     def view(self, job: Job) -> JobView:
-        return self._any_job
+        return self.any_job
 
     def kind(self, drone: Any) -> Hashable:
         """Equal among drones that only their load tells apart."""

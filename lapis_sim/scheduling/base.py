@@ -1,7 +1,7 @@
 """The base class of all schedulers."""
 
 from collections.abc import Iterable, Mapping
-from math import ceil
+from math import ceil, inf
 from typing import Any, NoReturn
 
 import usim
@@ -9,11 +9,22 @@ import usim
 from lapis_sim.core.arrivals import Arrivals
 from lapis_sim.core.clock import PASS, Alarm
 from lapis_sim.core.context import Context
-from lapis_sim.core.errors import PolicyError
-from lapis_sim.core.job import EVICTED, REJECTED, STARTING, SUBMITTED, UNFINISHED, WAITING, Job
+from lapis_sim.core.errors import InputError, PolicyError
+from lapis_sim.core.job import (
+    COMPLETED,
+    EVICTED,
+    KILLED,
+    REJECTED,
+    STARTING,
+    SUBMITTED,
+    UNFINISHED,
+    WAITING,
+    Job,
+)
 from lapis_sim.core.resources import Resources, describe
-from lapis_sim.core.settings import Count, Seconds
+from lapis_sim.core.settings import CodeName, Count, Seconds
 from lapis_sim.pools.drone import Drone
+from lapis_sim.scheduling.estimates import Estimator, make_estimator
 from lapis_sim.scheduling.placement import NoMatch, Placement, spread
 from lapis_sim.scheduling.queue import JobQueue
 
@@ -29,6 +40,7 @@ class JobScheduler:
     :param job_queue: the stream on which jobs arrive
     :param interval: the seconds between passes; with 0 there is one whenever something happened
     :param max_requeues: how often a lost or preempted job is queued again
+    :param estimates: where `job.estimate` comes from
     """
 
     context: Context
@@ -38,12 +50,16 @@ class JobScheduler:
         job_queue: usim.Queue[Job] | None = None,
         interval: Seconds = 0.0,
         max_requeues: Count = 10,
+        estimates: CodeName = "requested",
     ) -> None:
         self.arrivals = job_queue if isinstance(job_queue, usim.Queue) else Arrivals()
         #: The waiting jobs
         self.job_queue = JobQueue()
         self.interval = interval
         self.max_requeues = max_requeues
+        self.estimator = make_estimator(estimates)
+        #: None where the estimate is simply the requested time
+        self._estimator = None if type(self.estimator) is Estimator else self.estimator
         self._waiting = self.job_queue.jobs
         self._drones: dict[Drone, None] = {}
         self._entries = 0
@@ -135,6 +151,10 @@ class JobScheduler:
                 return self.reject(job, refusal)
         elif job.state is not EVICTED:
             self._refuse(job, "queued", f"it is {job.state}")
+        if self._estimator is not None:
+            job.estimate = self._estimator.estimate(job)
+            if not 0 < job.estimate < inf:
+                self._refuse(job, "queued", f"its estimate is {job.estimate}")
         self._add(job)
 
     def _add(self, job: Job) -> None:
@@ -159,8 +179,9 @@ class JobScheduler:
     def _job_dequeued(self, job: Job) -> None:
         """For policies that index the queue. The job is booked, or about to be rejected."""
 
-    def _job_released(self, job: Job) -> None:
+    def _job_released(self, job: Job) -> object:
         """For policies that plan: the job holds no resources any more."""
+        return None
 
     async def _schedule_jobs(self) -> None:
         """Make one pass."""
@@ -283,6 +304,8 @@ class JobScheduler:
     def job_left(self, job: Job) -> None:
         """A drone has let go of the job."""
         self._job_released(job)
+        if self._estimator is not None and job.state in (COMPLETED, KILLED):
+            self._estimator.learn(job, self._clock.time - job.start_time)
         if job.state is STARTING:
             self._add(job)
         elif self._hooks_finish:
@@ -302,6 +325,15 @@ class JobScheduler:
         await self.job_finished(job)
         if job.state is EVICTED and job.order == order:
             self._recorder.job_ended(job, UNFINISHED, "evicted; job_finished did not requeue it")
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """What `tune` can change."""
+        return {}
+
+    def tune(self, parameter: str, value: float, cause: str = "") -> None:
+        """Change a parameter from now on. The change is listed in `adaptations.csv`."""
+        raise InputError(f"{type(self).__name__} has no parameter {parameter!r} to change")
 
     def applies_recorded_policy(self) -> bool:
         """Whether the Requirements, Rank and START of real ads take part in matching."""

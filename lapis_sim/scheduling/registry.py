@@ -12,9 +12,13 @@ from lapis_sim.scheduling.base import JobScheduler
 BUILT_IN = {
     "classad": "lapis_sim.scheduling.condor.classad:CondorClassadJobScheduler",
     "condor": "lapis_sim.scheduling.condor.cost:CondorJobScheduler",
+    "fcfs": "lapis_sim.scheduling.backfill.fcfs:FcfsScheduler",
+    "easy": "lapis_sim.scheduling.backfill.easy:EasyScheduler",
+    "easy-sjbf": "lapis_sim.scheduling.backfill.sjbf:SjbfScheduler",
+    "conservative": "lapis_sim.scheduling.backfill.conservative:ConservativeScheduler",
 }
 #: By the origin of the first trace
-DEFAULTS = {"htcondor": "classad", "swf": "classad"}
+DEFAULTS = {"htcondor": "classad", "swf": "easy"}
 
 SchedulerFactory = Callable[..., JobScheduler]
 

@@ -12,7 +12,7 @@ from lapis_sim.core.job import Job
 from lapis_sim.core.resources import Resources
 from lapis_sim.matching.matchmaker import JobView
 from lapis_sim.pools.drone import Drone
-from lapis_sim.scheduling.condor.drone_clusters import RankedClusters
+from lapis_sim.scheduling.drone_clusters import RankedClusters
 from lapis_sim.scheduling.placement import Placement
 
 _UNBOUNDED = (inf, inf)

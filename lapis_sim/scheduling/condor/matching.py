@@ -5,18 +5,19 @@ from typing import Any
 
 import usim
 
+from lapis_sim.core.errors import InputError
 from lapis_sim.core.job import Job
 from lapis_sim.core.settings import Seconds
 from lapis_sim.matching.matchmaker import Matchmaker
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.base import JobScheduler
-from lapis_sim.scheduling.condor.drone_clusters import (
+from lapis_sim.scheduling.condor.job_clusters import JobClusters
+from lapis_sim.scheduling.drone_clusters import (
     Bucket,
     RankedAutoClusters,
     RankedClusters,
     RankedNonClusters,
 )
-from lapis_sim.scheduling.condor.job_clusters import JobClusters
 from lapis_sim.scheduling.placement import NoMatch, Placement
 
 
@@ -44,6 +45,8 @@ class MatchingScheduler(JobScheduler):
         **settings: Any,
     ) -> None:
         super().__init__(job_queue, interval, **settings)
+        if self._estimator is not None and type(self).__module__.startswith("lapis_sim."):
+            raise InputError("scheduler.estimates is for policies that plan; this one only matches")
         self.autocluster = autocluster
         #: None until all pools are known, and again when a drone brings new expressions
         self._matchmaker: Matchmaker | None = None

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from heapq import merge
 from itertools import groupby
 from math import inf
 from typing import Any, NamedTuple, Self
@@ -185,20 +186,22 @@ class RankedClusters(ABC):
         free = (drone.free_cores, drone.free_memory, drone.free_disk)
         return bool(self.matchmaker.order(drone) + free < entry)
 
+    def in_order(self, view: JobView) -> Iterator[Drone]:
+        """The drones of the kinds that the view admits, best first. None may change meanwhile."""
+        self._refile()
+        shelves = [shelf for shelf in self._shelves.values() if view.admits[shelf.kind]]
+        entries: Iterable[Entry] = merge(*shelves)
+        if view.order is not None:
+            entries = sorted(view.order(entry[-1]) + entry[-8:] for entry in entries)
+        return (entry[-1] for entry in entries)
+
     def spread(self, job: Job, view: JobView) -> Placement | None:
         """Several drones that together hold the job, filled in order of preference."""
         self._refile()
-        shelves = [shelf for shelf in self._shelves.values() if view.admits[shelf.kind]]
-        if sum(shelf.cores * len(shelf) for shelf in shelves) < job.cores:
+        if sum(shelf.cores * len(shelf) for shelf in self._shelves.values()) < job.cores:
             return None
-        entries = [entry for shelf in shelves for entry in shelf]
-        if view.order is not None:
-            entries = [view.order(entry[-1]) + entry[-8:] for entry in entries]
-        drones = (entry[-1] for entry in sorted(entries))
-        if view.accepts is not None:
-            self.depends_on_load = True
-            return spread(job, filter(view.accepts, drones))
-        return spread(job, drones)
+        self.depends_on_load = view.accepts is not None
+        return spread(job, filter(view.accepts, self.in_order(view)))
 
     def most_cores(self) -> int:
         """The most free cores on one drone."""

@@ -1,0 +1,79 @@
+"""Free capacity over time."""
+
+from bisect import bisect_left, bisect_right
+from itertools import accumulate, islice
+from math import inf
+
+
+class Profile:
+    """How much of one resource is free at each time. Intervals include their start, not their end.
+
+    It is kept as steps, so a change costs two look-ups however long the interval is. Use whole
+    amounts: then sums are exact, and a release leaves no trace of its reservation.
+    """
+
+    __slots__ = ("steps", "times")
+
+    def __init__(self, capacity: float) -> None:
+        self.times = [-inf]
+        #: The first is what is free before any other
+        self.steps = [capacity]
+
+    def step(self, time: float, amount: float) -> None:
+        """From `time` on, so much more is free."""
+        times, steps = self.times, self.steps
+        index = bisect_left(times, time)
+        if index == len(times) or times[index] != time:
+            times.insert(index, time)
+            steps.insert(index, amount)
+        elif index and steps[index] == -amount:
+            del times[index], steps[index]
+        else:
+            steps[index] += amount
+
+    def reserve(self, start: float, end: float, amount: float) -> None:
+        """Take an amount, whether or not it is free. A start of -inf stands for "already"."""
+        if start == -inf:
+            self.steps[0] -= amount
+        else:
+            self.step(start, -amount)
+        self.step(end, amount)
+
+    def release(self, start: float, end: float, amount: float) -> None:
+        self.reserve(start, end, -amount)
+
+    def at(self, time: float) -> float:
+        return sum(self.steps[: bisect_right(self.times, time)])
+
+    def lowest(self, start: float, end: float) -> float:
+        """The most that can be reserved for the whole interval."""
+        first, last = bisect_right(self.times, start), bisect_left(self.times, end)
+        return min(accumulate(self.steps[first:last], initial=sum(self.steps[:first])))
+
+    def earliest(self, amount: float, duration: float, after: float, before: float = inf) -> float:
+        """The first start, from `after` on, at which the amount is free for the duration.
+
+        Time from `before` on is taken to be free, so that is the answer if there is no earlier one.
+        """
+        times = self.times
+        first = bisect_right(times, after)
+        level = sum(self.steps[:first])
+        steps = islice(zip(times, self.steps), first, bisect_left(times, before))  # noqa: B905
+        start = after
+        while True:
+            if level >= amount:
+                end = start + duration
+                for time, step in steps:
+                    if time >= end:
+                        return start
+                    level += step
+                    if level < amount:
+                        break
+                else:
+                    return start
+            for start, step in steps:  # noqa: B007
+                level += step
+                if level >= amount:
+                    break
+            else:
+                return before

@@ -1,0 +1,262 @@
+"""What the backfill policies share: the plan, the order of the queue, and starting its head."""
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from itertools import islice
+from math import inf
+from typing import Any
+
+import usim
+
+from lapis_sim.core.context import Context
+from lapis_sim.core.errors import InputError, PolicyError, suggest
+from lapis_sim.core.job import STARTING, Job
+from lapis_sim.core.settings import Count, Number, PositiveCount
+from lapis_sim.pools.drone import Drone
+from lapis_sim.scheduling.backfill import tuning
+from lapis_sim.scheduling.backfill.adaptation import Adaptation, Rule
+from lapis_sim.scheduling.backfill.order import DynamicOrder, StaticOrder
+from lapis_sim.scheduling.backfill.plan import Booking, Plan
+from lapis_sim.scheduling.backfill.score import Score
+from lapis_sim.scheduling.backfill.window import WindowSearch
+from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.placement import NoMatch, Placement
+
+
+class _AllDrones(list[Drone]):
+    """What `_match_job` is given, unless an override narrows it."""
+
+
+class BackfillScheduler(JobScheduler):
+    """Keeps `plan` true to the running jobs' estimates. A policy overrides `schedule`.
+
+    :param depth: how many jobs behind the head are considered; all, if it is not given
+    :param score: a formula or preset that orders the queue; by default it is in order of arrival
+    :param score_parameters: named numbers for the formula
+    :param window: how many jobs at the front of the queue are planned together
+    :param window_permuted: how many of those may change places; by default all
+    :param window_started: after how many starts the window is ordered anew; by default all
+    :param adapt: rules that change the depth, the window or the score's parameters
+    """
+
+    def __init__(
+        self,
+        job_queue: usim.Queue[Job] | None = None,
+        depth: Count | None = None,
+        score: str = "",
+        score_parameters: dict[str, Number] | None = None,
+        window: PositiveCount = 1,
+        window_permuted: PositiveCount | None = None,
+        window_started: PositiveCount | None = None,
+        adapt: tuple[Rule, ...] = (),
+        **settings: Any,
+    ) -> None:
+        super().__init__(job_queue, **settings)
+        self.depth = inf if depth is None else depth
+        self.window: float = window
+        self.window_permuted = window_permuted or inf
+        self.window_started = window_started or inf
+        self.score = (
+            Score(score or "0", score_parameters or {}) if score or score_parameters else None
+        )
+        self._rules = adapt
+        tuning.check_window(self.parameters, adapt)
+        #: The waiting jobs, in the policy's order
+        self.line: Iterable[Job] = self._waiting
+        self._order: StaticOrder | DynamicOrder | None = None
+        self._order_afresh()
+        self._plan: Plan | None = None
+        self._planned_for = 0
+        #: Running jobs that may outlive their estimates: (planned end, order, job)
+        self._due: list[tuple[float, int, Job]] = []
+
+    def attach(self, context: Context) -> None:
+        super().attach(context)
+        self._may_overrun = self._estimator is not None or self._hooks_execution
+        if self._rules:
+            if not context.monitor_interval:
+                raise InputError("scheduler.adapt needs a monitor_interval above 0")
+            adaptation = Adaptation(self._rules, lambda name: self.parameters[name], self.tune)
+            context.recorder.monitors.append(adaptation)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        counts = {name: getattr(self, name) for name in tuning.COUNTS}
+        return counts | (self.score.parameters if self.score else {})
+
+    def tune(self, parameter: str, value: float, cause: str = "") -> None:
+        old = self.parameters
+        if parameter not in old:
+            raise InputError(f"there is no parameter {parameter!r}; {suggest(parameter, old)}")
+        value = tuning.settled(parameter, value)
+        if value == old[parameter]:
+            return
+        tuning.check_window(old | {parameter: value})
+        if self.score and parameter in self.score.parameters:
+            self.score.parameters[parameter] = value
+            self._order_afresh()
+        else:
+            setattr(self, parameter, value)
+        self._recorder.parameter_changed(parameter, old[parameter], value, cause)
+        self.request_pass()
+
+    def _order_afresh(self) -> None:
+        if self.score is not None:
+            kind = StaticOrder if self.score.is_static else DynamicOrder
+            self.line = self._order = kind(self.score, self._waiting)
+
+    def _make_plan(self) -> Plan:
+        offer, trace = self.context.offer, self.context.trace
+        counted = [
+            name
+            for name in ("memory", "disk", *sorted(offer.named))
+            if any(shape.free.get(name, 0) < inf for shape in offer.counts)
+            and any(trace.column(name if name in ("memory", "disk") else f"request:{name}"))
+        ]
+        one_drone = sum(offer.counts.values()) <= 1
+        if not counted and (one_drone or trace.column("pieces") == trace.column("cores")):
+            return Plan(self._clock)
+        from lapis_sim.scheduling.backfill.node_plan import NodePlan
+
+        return NodePlan(self._clock, ["cores", *counted])
+
+    @property
+    def plan(self) -> Plan:
+        """Made when it is first needed, and again if drones appear that no pool announced."""
+        if self._plan is None:
+            self._plan = plan = self._make_plan()
+            self._planned_for = len(self.context.offer.drones)
+            for drone in self._drones:
+                plan.add_drone(drone)
+            for job in dict.fromkeys(job for drone in self._drones for job in drone.jobs):
+                self._hold(plan, job, job.start_time if job.state is not STARTING else self.now)
+            self._plan_broken()
+        return self._plan
+
+    def _plan_broken(self) -> None:
+        """For policies that keep reservations: there is less room than they were made for."""
+
+    def register_drone(self, drone: Drone) -> None:
+        super().register_drone(drone)
+        if self._planned_for != len(self.context.offer.drones):
+            self._plan = None
+        elif self._plan is not None:
+            self._plan.add_drone(drone)
+            self._hold_again(drone.jobs)
+
+    def unregister_drone(self, drone: Drone) -> None:
+        super().unregister_drone(drone)
+        if self._plan is not None and drone in self._plan.drones:
+            self._plan_broken()
+            held = {job: self._plan.cancel(job) for job in drone.jobs if job in self._plan.bookings}
+            self._plan.remove_drone(drone)
+            for job, booking in held.items():
+                self._plan.hold(job, booking.end)
+            self.request_pass()
+
+    def _hold_again(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            if job in self.plan.bookings:
+                self.plan.hold(job, self.plan.cancel(job).end)
+
+    def update_drone(self, drone: Drone) -> None:
+        if self._plan is not None:
+            self._plan.open.update(drone)
+
+    def _job_queued(self, job: Job) -> None:
+        if self._order is not None:
+            self._order.add(job)
+
+    def _job_dequeued(self, job: Job) -> None:
+        if self._order is not None:
+            self._order.remove(job)
+        plan = self._plan
+        if plan is not None:
+            if job in plan.bookings:
+                plan.cancel(job)
+            if job.state is STARTING:
+                self._hold(plan, job, self._clock.time)
+
+    def _hold(self, plan: Plan, job: Job, start: float) -> None:
+        plan.hold(job, start + job.estimate)
+        if self._may_overrun or job.drone.connection is not None:
+            heappush(self._due, (start + job.estimate, job.order, job))
+
+    def _job_released(self, job: Job) -> Booking | None:
+        plan = self._plan
+        return plan.cancel(job) if plan is not None and job in plan.bookings else None
+
+    def prepare(self) -> Plan:
+        """Bring the plan and the order of the queue up to date. A pass begins with this."""
+        plan = self._plan or self.plan
+        if self._due and self._due[0][0] <= self._clock.time:
+            self._correct_estimates(plan)
+        if self._order is not None:
+            self._order.refresh(self._clock.time)
+        return plan
+
+    def _correct_estimates(self, plan: Plan) -> None:
+        while self._due and self._due[0][0] <= self._clock.time:
+            end, order, job = heappop(self._due)
+            booking = plan.bookings.get(job)
+            if booking is None or booking.start > -inf or (booking.end, job.order) != (end, order):
+                continue
+            start, corrected = end - job.estimate, self.estimator.correct(job)
+            if not job.estimate < corrected < inf:
+                name = type(self.estimator).__name__
+                raise PolicyError(
+                    f"{name} corrected job {job.name} to {corrected}, which is no longer"
+                )
+            job.estimate = corrected
+            self._plan_broken()
+            plan.cancel(job)
+            self._hold(plan, job, start)
+
+    def start_in_order(self, plan: Plan) -> list[Job]:
+        """Start jobs from the front while they fit.
+
+        Returns the head that does not, and the rest of its window; or nothing, if no job is left.
+        """
+        while self._waiting:
+            if self.window == 1:
+                head = next(iter(self.line))
+                if head.cores > plan.cores.steps[0] or not self.try_start(head, plan):
+                    return [head]
+                continue
+            front = self._ordered_window(plan)
+            for started, job in enumerate(front):
+                if started == self.window_started:
+                    break
+                if not self.try_start(job, plan):
+                    return front[started:]
+        return []
+
+    def _ordered_window(self, plan: Plan) -> list[Job]:
+        jobs, free = list(islice(self.line, int(self.window))), plan.cores.steps[0]
+        # If no job can start, the order does not matter.
+        if len(jobs) == 1 or not any(job.cores <= free for job in self._waiting):
+            return jobs
+        permuted = int(min(self.window_permuted, len(jobs)))
+        return WindowSearch(plan, jobs, permuted).best(self._clock.time) or jobs
+
+    def try_start(self, job: Job, plan: Plan) -> bool:
+        """Start the job if the plan has a place for it now."""
+        if self._hooks_match:
+            return self._start_if_matched(job, _AllDrones(self._drones))
+        placement = plan.place_now(job)
+        if placement is None:
+            return False
+        self.start(job, placement)
+        return True
+
+    def _match_job(self, job: Job, drones: Any) -> Placement:
+        """The tightest fit among the drones that no reservation forbids; or raise `NoMatch`."""
+        whole = isinstance(drones, _AllDrones) and len(drones) == len(self._drones)
+        placement = self.plan.place_now(job, None if whole else drones)
+        if placement is None:
+            raise NoMatch
+        return placement
+
+    def finish_run(self) -> None:
+        if self.score is not None:
+            self._recorder.assumptions["scores_without_a_value"] = self.score.undefined

@@ -1,0 +1,15 @@
+"""`fcfs`: jobs start in order, and none passes a job that does not fit."""
+
+from lapis_sim.core.context import Context
+from lapis_sim.core.errors import InputError
+from lapis_sim.scheduling.backfill.base import BackfillScheduler
+
+
+class FcfsScheduler(BackfillScheduler):
+    def attach(self, context: Context) -> None:
+        if 0 < self.depth < float("inf") or any(rule.parameter == "depth" for rule in self._rules):
+            raise InputError("fcfs does not backfill, so it has no depth; use easy")
+        super().attach(context)
+
+    async def schedule(self) -> None:
+        self.start_in_order(self.prepare())

@@ -1,0 +1,96 @@
+"""Finding the jobs of a long queue that could be backfilled, without a look at the others."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Iterator
+from heapq import heapify, heappop, heappush
+from math import inf, nextafter
+from typing import Any
+
+import msgspec
+
+from lapis_sim.core.first_fit import Entry, FirstFitList
+from lapis_sim.core.job import WAITING, Job
+
+
+class Gap(msgspec.Struct, gc=False):
+    """The cores that are free now, the head's start, and the cores that are spare then."""
+
+    now: float
+    free: float
+    shadow: float = inf
+    extra: float = inf
+
+
+class _Lane(FirstFitList):
+    """Jobs that differ in memory and estimate alone."""
+
+    __slots__ = ("key", "long_memory", "short_memory")
+
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        super().__init__()
+        self.key = key
+        #: In this pass: the most memory that may still fit, for jobs that end after the shadow
+        #: time and for those that do not
+        self.long_memory = self.short_memory = inf
+
+    def following(self, gap: Gap, after: Entry | None) -> Entry | None:
+        # A little too long, so that rounding leaves the exact test to the policy.
+        short = (gap.shadow - gap.now) + gap.shadow * 1e-12
+        if self.key[0] > gap.extra:
+            return self.first(self.short_memory, short, after)
+        entry = self.first(self.long_memory, inf, after)
+        if self.short_memory > self.long_memory:
+            other = self.first(self.short_memory, short, after)
+            return min(entry, other) if entry and other else entry or other
+        return entry
+
+
+class Lanes:
+    def __init__(self, place: Callable[[Job], Any], jobs: Iterable[Job], by_request: bool) -> None:
+        """`by_request` says that more than the number of cores decides whether a job fits."""
+        self._place, self._by_request = place, by_request
+        self._lanes: dict[tuple[Any, ...], _Lane] = {}
+        self._keys: list[tuple[Any, ...]] = []
+        self._entries: dict[Job, Entry] = {}
+        for job in jobs:
+            self.add(job)
+
+    def add(self, job: Job) -> None:
+        key = (job.cores, job.disk, job.named, job.pieces) if self._by_request else (job.cores,)
+        lane = self._lanes.get(key)
+        if lane is None:
+            lane = self._lanes[key] = _Lane(key)
+            insort(self._keys, key)
+        entry = self._entries[job] = (*self._place(job), lane, job.memory, job.estimate, job)
+        lane.add(entry)
+
+    def remove(self, job: Job) -> None:
+        entry = self._entries.pop(job)
+        lane = entry[-4]
+        lane.remove(entry)
+        if lane.head is None:
+            del self._lanes[lane.key], self._keys[bisect_left(self._keys, lane.key)]
+
+    def candidates(self, gap: Gap) -> Iterable[Job]:
+        """In order. The caller keeps `gap` up to date, and starts each job that it can."""
+        keys = self._keys[: bisect_left(self._keys, (gap.free + 1,))]
+        return self._walk([self._lanes[key] for key in keys], gap) if keys else ()
+
+    def _walk(self, lanes: list[_Lane], gap: Gap) -> Iterator[Job]:
+        for lane in lanes:
+            lane.long_memory = lane.short_memory = inf
+        turns = [entry for lane in lanes if (entry := lane.following(gap, None))]
+        heapify(turns)
+        while turns:
+            entry = heappop(turns)
+            lane, memory, estimate, job = entry[-4:]
+            if job.cores > gap.free:
+                continue
+            yield job
+            if self._by_request and job.state is WAITING:
+                # Where this job found no place, none with as much memory and time will.
+                lane.long_memory = min(lane.long_memory, nextafter(memory, -inf))
+                if gap.now + estimate <= gap.shadow:
+                    lane.short_memory = min(lane.short_memory, nextafter(memory, -inf))
+            if following := lane.following(gap, entry):
+                heappush(turns, following)

@@ -1,0 +1,9 @@
+"""`easy-sjbf`: EASY that backfills the shortest job first."""
+
+from lapis_sim.core.job import Job
+from lapis_sim.scheduling.backfill.easy import EasyScheduler
+
+
+class SjbfScheduler(EasyScheduler):
+    def scan_key(self, job: Job) -> float:
+        return job.estimate

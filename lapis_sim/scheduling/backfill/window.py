@@ -1,0 +1,72 @@
+"""The start window: of the orders of the first few jobs, the one whose last job ends first."""
+
+from collections.abc import Mapping, Sequence
+from math import inf
+
+from lapis_sim.core.job import Job
+from lapis_sim.scheduling.backfill.plan import Plan
+
+#: There are 40,320 orders of 8 jobs, and each pass may have to try many of them.
+MOST_PERMUTED = 8
+MOST_JOBS = 100
+
+
+class WindowSearch:
+    """Tries orders depth first. In each, a job starts as early as it can, but not before the last.
+
+    Orders come in dictionary order of the jobs' places in the queue, and the first of the best wins.
+
+    :param latest: the time by which each job must start, where there is one
+    """
+
+    def __init__(
+        self, plan: Plan, jobs: Sequence[Job], permuted: int, latest: Mapping[Job, float] = {}
+    ) -> None:
+        self._plan = plan
+        self._jobs = list(jobs)
+        self._fixed = max(len(jobs) - permuted, 0)
+        self._latest = latest
+        self._best: list[Job] | None = None
+        self._best_end = inf
+
+    def best(self, now: float, to_beat: float = inf) -> list[Job] | None:
+        """None if no order ends before `to_beat`."""
+        self._best_end = to_beat
+        self._extend([], self._jobs, now, now)
+        return self._best
+
+    def _extend(self, placed: list[Job], left: list[Job], after: float, end: float) -> None:
+        plan = self._plan
+        # More bookings only delay a job, so where each could go now bounds every order from here.
+        bookings, bound = [], end
+        for job in left:
+            booking = plan.earliest(job, after)
+            if booking is None or booking.end >= self._best_end:
+                return
+            if booking.start > self._latest.get(job, inf):
+                return
+            bookings.append(booking)
+            if booking.end > bound:
+                bound = booking.end
+        if len(left) == 1:
+            self._best, self._best_end = placed + left, bound
+            return
+        tried = set()
+        for index in range(max(len(left) - self._fixed, 1)):
+            job, booking = left[index], bookings[index]
+            shape = (
+                job.cores,
+                job.estimate,
+                job.memory,
+                job.disk,
+                job.named,
+                self._latest.get(job),
+            )
+            if bound >= self._best_end:
+                return
+            if shape not in tried:
+                tried.add(shape)
+                plan.book(job, booking)
+                others = left[:index] + left[index + 1 :]
+                self._extend([*placed, job], others, booking.start, max(end, booking.end))
+                plan.cancel(job)
