@@ -49,6 +49,8 @@ if TYPE_CHECKING:
     from lapis_sim.simulator import Simulator as Simulator
     from lapis_sim.simulator import run as run
     from lapis_sim.study.check import check as check
+    from lapis_sim.study.export import export as export
+    from lapis_sim.study.system import system_series as system_series
     from lapis_sim.workload.feeder import job_to_queue_scheduler as job_to_queue_scheduler
 
 _MODULES = {
@@ -83,6 +85,8 @@ _MODULES = {
     "scheduling.queue": ["JobQueue"],
     "simulator": ["Interrupted", "Simulator", "run"],
     "study.check": ["check"],
+    "study.export": ["export"],
+    "study.system": ["system_series"],
     "workload.feeder": ["job_to_queue_scheduler"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -1,3 +1,3 @@
-from lapis_sim.cli.main import main
+from lapis_sim.cli.main import command
 
-main(prog_name="lapis-sim")
+command()

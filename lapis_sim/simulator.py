@@ -63,7 +63,7 @@ class Simulator:
         self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
         if not scenario.workload.files:
             raise InputError("there are no jobs: give --jobs FILE, or workload.files in a scenario")
-        files = [open_trace(Path(file)) for file in scenario.workload.files]
+        self.trace_files = files = [open_trace(Path(file)) for file in scenario.workload.files]
         #: What Python code added to the run, which `scenario.toml` therefore lacks
         self._added: list[str] = []
         self.scheduler = self._build_scheduler(scheduler, files[0].origin)
@@ -167,7 +167,7 @@ class Simulator:
         self._has_run = True
         if out is not None:
             check_target(Path(out), overwrite)
-        resources = self._prepare()
+        resources = self.prepare()
         with rare_collections(), on_interrupt(self.interrupt):
             ended_by = self._simulate(resources)
             result = self._collect(ended_by, resources)
@@ -177,7 +177,7 @@ class Simulator:
             raise Interrupted(result)
         return result
 
-    def _prepare(self) -> list[str]:
+    def prepare(self) -> list[str]:
         """Check what needs all parts, and return the named resources that count."""
         trace, offer = self.context.trace, self.context.offer
         if not self.pools:

@@ -14,6 +14,12 @@ def run(clock, *processes):
         clock.advance(1e9)
 
 
+def alarm_at(clock, time):
+    alarm = Alarm(clock)
+    clock.call_at(time, PASS, alarm.ring)
+    return alarm
+
+
 def test_an_instant_runs_by_phase_whatever_the_order_of_scheduling():
     clock, seen = Clock(), []
 
@@ -35,7 +41,7 @@ def test_an_alarm_rings_at_exactly_its_time():
 
     async def process():
         for time in 0.2, 0.9:
-            await Alarm(clock).at(time, PASS)
+            await alarm_at(clock, time)
             seen.append(usim.time.now)
 
     run(clock, process())
@@ -47,7 +53,7 @@ def test_an_interrupted_sleeper_is_not_woken_by_its_old_alarm():
 
     async def process():
         async with usim.until(usim.time + 3):
-            await Alarm(clock).at(5.0, PASS)
+            await alarm_at(clock, 5.0)
         await (usim.time + 10)
         seen.append(usim.time.now)
 

@@ -165,7 +165,7 @@ def test_every_record_is_simulated_or_reported():
         (2, "no positive wall-clock time"),
         (3, "no positive wall-clock time"),
         (4, "RequestMemory is negative"),
-        (5, "RemoteWallClockTime is above 1e+11"),
+        (5, "the wall-clock time is above 1e+11"),
         (6, "RequestCpus 'x' is not a number"),
         (8, "no QDate"),
     ]

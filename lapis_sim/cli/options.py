@@ -22,15 +22,18 @@ def together(*options: Any) -> Callable[[Command], Command]:
     return decorate
 
 
-scenario_options = together(
+input_options = together(
     click.argument("scenario", required=False, type=PATH, metavar="[SCENARIO.toml]"),
     click.option(
         "--jobs", multiple=True, metavar="FILE", help="A job trace; several merge by time."
     ),
     click.option("--pool", multiple=True, metavar="FILE", help="A pool of machines."),
     click.option("--procs", type=int, metavar="N", help="One machine with N processors."),
-    click.option("--scheduler", metavar="NAME", help="A policy, MODULE:CLASS or FILE.py:CLASS."),
     click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Any scenario key."),
+)
+scenario_options = together(
+    input_options,
+    click.option("--scheduler", metavar="NAME", help="A policy, MODULE:CLASS or FILE.py:CLASS."),
     click.option("--seed", type=int, metavar="N", help="The seed of all random numbers."),
     click.option("--until", metavar="SECONDS", help="Stop at this simulated time."),
 )

@@ -27,3 +27,20 @@ def check(folder: Path) -> None:
         f"OK: all {result.summary['jobs_read']:,} records{partial} are accounted for, "
         "no job starts early, and nothing is overbooked"
     )
+
+
+@click.command()
+@click.argument("folder", type=PATH, metavar="DIR")
+@click.option(
+    "--format",
+    "kind",
+    required=True,
+    type=click.Choice(["batsim", "swf", "cqsim", "parquet"], case_sensitive=False),
+)
+@click.option("--out", required=True, metavar="PATH", help="A file, or a folder for the files.")
+@click.option("--overwrite", is_flag=True, help="Replace files of the same names.")
+def export(folder: Path, kind: str, out: str, overwrite: bool) -> None:
+    """Write a result in another tool's format."""
+    from lapis_sim.study.export import export
+
+    click.echo("\n".join(f"Wrote {path}" for path in export(folder, kind, out, overwrite)))

@@ -1,7 +1,7 @@
 """`lapis-sim run`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ import click
 from lapis_sim.cli.options import build_scenario, output_options, scenario_options
 
 if TYPE_CHECKING:
+    from lapis_sim.core.monitor import Monitor
     from lapis_sim.results.result import Result
     from lapis_sim.scenario import Scenario
     from lapis_sim.simulator import Simulator
@@ -24,10 +25,14 @@ def run(out: Path | None, overwrite: bool, verbose: int, **flags: Any) -> None:
 
     Flags override the scenario file, which overrides the defaults.
     """
-    simulate(build_scenario(**flags), out, overwrite, verbose)
+    from lapis_sim.results.debug_log import DebugLog
+
+    simulate(build_scenario(**flags), out, overwrite, [DebugLog(verbose)] if verbose else [])
 
 
-def simulate(scenario: "Scenario", out: Path | None, overwrite: bool, verbose: int) -> "Result":
+def simulate(
+    scenario: "Scenario", out: Path | None, overwrite: bool, monitors: Iterable["Monitor"] = ()
+) -> "Result":
     """Run with progress, write the result folder and print the summary."""
     from lapis_sim.results.folder import check_target, claim_next
     from lapis_sim.simulator import Interrupted, Simulator
@@ -35,12 +40,8 @@ def simulate(scenario: "Scenario", out: Path | None, overwrite: bool, verbose: i
     if out is not None:
         check_target(out, overwrite)
     with _progress() as watched:
-        simulator = Simulator(scenario)
+        simulator = Simulator(scenario, monitors=monitors)
         watched.append(simulator)
-        if verbose:
-            from lapis_sim.results.debug_log import DebugLog
-
-            simulator.add_monitor(DebugLog(verbose))
         folder = out or claim_next(Path("results"), "run")
         try:
             result = simulator.run(folder, overwrite)

@@ -146,11 +146,6 @@ class Alarm:
         finally:
             self._sleeper = None
 
-    def at(self, when: float, phase: int) -> "Alarm":
-        """Set the alarm: `await alarm.at(when, phase)`."""
-        self._clock.call_at(when, phase, self.ring)
-        return self
-
     def ring(self, _: object = None) -> None:
         """Resume the sleeper, if there is one. Only callbacks on the clock may call this."""
         sleeper = self._sleeper

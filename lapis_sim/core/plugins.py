@@ -7,9 +7,9 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
+from zlib import crc32
 
 from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.settings import convert_table
@@ -71,7 +71,7 @@ def _import_file(path: Path) -> Any:
     if not path.is_file():
         raise InputError.at(path, None, "no such file")
     # Run afresh each time, so that no run sees what an earlier one left in the module.
-    name = f"lapis_sim_user_{sha256(bytes(path.resolve())).hexdigest()[:12]}"
+    name = f"lapis_sim_user_{crc32(bytes(path.resolve())):08x}"
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
     module.__file__ = str(path)
     sys.modules[name] = module

@@ -4,6 +4,8 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate, islice
 from math import inf
 
+_ALREADY = -inf
+
 
 class Profile:
     """How much of one resource is free at each time. Intervals include their start, not their end.
@@ -33,7 +35,7 @@ class Profile:
 
     def reserve(self, start: float, end: float, amount: float) -> None:
         """Take an amount, whether or not it is free. A start of -inf stands for "already"."""
-        if start == -inf:
+        if start == _ALREADY:
             self.steps[0] -= amount
         else:
             self.step(start, -amount)
@@ -45,6 +47,15 @@ class Profile:
     def at(self, time: float) -> float:
         return sum(self.steps[: bisect_right(self.times, time)])
 
+    def first_with(self, amount: float) -> tuple[float, float]:
+        """The first time at which the amount is free, and all that is free then."""
+        level = 0.0
+        for index, step in enumerate(self.steps):
+            level += step
+            if level >= amount:
+                return self.times[index], level
+        return inf, inf
+
     def lowest(self, start: float, end: float) -> float:
         """The most that can be reserved for the whole interval."""
         first, last = bisect_right(self.times, start), bisect_left(self.times, end)
@@ -55,14 +66,17 @@ class Profile:
 
         Time from `before` on is taken to be free, so that is the answer if there is no earlier one.
         """
-        times = self.times
-        first = bisect_right(times, after)
-        level = sum(self.steps[:first])
-        steps = islice(zip(times, self.steps), first, bisect_left(times, before))  # noqa: B905
-        start = after
-        while True:
+        steps = zip(self.times, self.steps)  # noqa: B905 - a keyword slows the call down
+        start, level = after, next(steps)[1]
+        if len(self.times) > 1 and self.times[1] <= after:
+            passed = bisect_right(self.times, after)
+            level = sum(self.steps[:passed])
+            next(islice(steps, passed - 2, None))
+        while start < before:
             if level >= amount:
                 end = start + duration
+                if end > before:
+                    end = before
                 for time, step in steps:
                     if time >= end:
                         return start
@@ -76,4 +90,5 @@ class Profile:
                 if level >= amount:
                     break
             else:
-                return before
+                break
+        return before

@@ -60,12 +60,9 @@ def _convert(value: Any, kind: Any, key: str, folder: Path) -> Any:
         if isinstance(value, kind):
             value = msgspec.structs.asdict(value)
         fields = convert_table(value, hints, key, folder)
-        for field in msgspec.structs.fields(kind):
-            if field.required and field.name not in fields:
-                raise InputError(f"{_child(key, field.name)} is missing")
         try:
             return kind(**fields)
-        except InputError as error:
+        except (InputError, TypeError) as error:  # the second names a key that is missing
             raise InputError(f"{key}: {error}" if key else str(error)) from None
     if origin in (list, tuple):
         items = value if isinstance(value, list | tuple) else [value]

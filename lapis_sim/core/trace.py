@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
 from math import nan
 from pathlib import Path
+from struct import pack
 from typing import Any, NamedTuple
 
 from lapis_sim.core.assumptions import Assumptions
@@ -85,9 +86,17 @@ class Trace:
         for name, values in numbers.items():
             if name not in self.numbers:
                 self.numbers[name] = _filler(name, before)
-            self.numbers[name].extend(array("d", values))
+            self.numbers[name].frombytes(pack(f"{len(values)}d", *values))
         for name, column in self.numbers.items():
             column.extend(_filler(name, len(self) - len(column)))
+
+    def drop(self, rows: Iterable[int]) -> None:
+        """Remove rows near the end, before any attribute is loaded."""
+        columns: list[MutableSequence[Any]] = [self.ids, self.owners, *self.numbers.values()]
+        backward = sorted(rows, reverse=True)
+        for column in columns:
+            for row in backward:
+                del column[row]
 
     def take(self, rows: Sequence[int]) -> None:
         """Keep these rows, in this order."""

@@ -28,7 +28,7 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
     )
     numbers = jobs.numbers
     wall = batch.numbers(wall_names[0] if wall_names else "RemoteWallClockTime")
-    jobs.skip_unless_positive(wall, "no positive wall-clock time")
+    jobs.positive(wall, "wall-clock time", limits.TIME)
     if len(wall_names) == 2:
         last = batch.numbers("LastRemoteWallClockTime")
         jobs.assumed["jobs_run_for_last_attempt_only"] = [

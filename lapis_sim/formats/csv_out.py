@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from math import isfinite
 from typing import Any
 
 import msgspec
@@ -25,11 +26,18 @@ def _text_cell(value: object) -> str:
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 
+def _numbers(values: Sequence[float]) -> list[str]:
+    """JSON's numbers are the shortest that read back exactly, and it writes NaN as null."""
+    return msgspec.json.encode(values).decode()[1:-1].replace("null", "").split(",")
+
+
 def _cells(column: Sequence[Any]) -> Sequence[str]:
     if isinstance(column, array):
-        # JSON's numbers are the shortest that read back exactly; it writes NaN as null.
-        return msgspec.json.encode(column.tolist()).decode()[1:-1].replace("null", "").split(",")
-    if set(map(type, column)) != {str}:
+        return _numbers(column.tolist())
+    types = set(map(type, column))
+    if types <= {int, float} and isfinite(sum(column)):
+        return _numbers(column)
+    if types != {str}:
         return list(map(_text_cell, column))
     if not re.search(r"""[",;\t\r\n'=+\-@]""", "".join(column)):
         return column

@@ -25,13 +25,19 @@ class JobRecords:
         for index in indices:
             self.skips.setdefault(index, reason)
 
-    def skip_unless_positive(self, values: Sequence[float], reason: str) -> None:
-        if not _all_within(values, 1e-300, limits.AMOUNT):
-            self.skip([i for i, value in enumerate(values) if not value > 0], reason)
+    def positive(self, values: Sequence[float], name: str, most: float) -> Sequence[float]:
+        """The values; records without a positive and sane one are skipped."""
+        if not all_within(values, 1e-300, most):
+            for index in [i for i, value in enumerate(values) if not 0 < value <= most]:
+                above = values[index] > most
+                self.skip(
+                    [index], f"the {name} is above {most:g}" if above else f"no positive {name}"
+                )
+        return values
 
     def within(self, values: Sequence[float], name: str, most: float) -> Sequence[float]:
         """The values; records with a negative or absurd one are skipped."""
-        if _all_within(values, 0, most):
+        if all_within(values, 0, most):
             return values
         self.skip([i for i, value in enumerate(values) if value < 0], f"{name} is negative")
         too_large = [i for i, value in enumerate(values) if value > most]
@@ -42,7 +48,7 @@ class JobRecords:
         """Whole amounts of a requested resource, zero where none is given."""
         values = self.within(values, name, limits.AMOUNT)
         if all(map(float.is_integer, values)):
-            return [value * unit for value in values]
+            return values if unit == 1 else [value * unit for value in values]
         return [0.0 if isnan(value) else float(ceil(value * unit)) for value in values]
 
     def assumptions(self) -> dict[str, int]:
@@ -52,7 +58,7 @@ class JobRecords:
         }
 
 
-def _all_within(values: Sequence[float], least: float, most: float) -> bool:
+def all_within(values: Sequence[float], least: float, most: float) -> bool:
     return not isnan(sum(values)) and least <= min(values) and max(values) <= most
 
 

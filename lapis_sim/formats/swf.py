@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lapis_sim.core import limits
 from lapis_sim.core.resources import KIB
-from lapis_sim.formats.job_records import JobRecords, TraceFile
+from lapis_sim.formats.job_records import JobRecords, TraceFile, all_within
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.table import Table
 
@@ -37,7 +37,7 @@ def find_swf(path: Path, start: str) -> TraceFile | None:
     skip = header.count("\n", 0, comments[-1].end()) if comments else 0
     separator = record[1].replace("\t", " ") if record else " "
     table = Table(path, FIELDS, skip, separator, comment=";", mark=".")
-    to_jobs = partial(_swf_jobs, epoch=stated("UnixStartTime") or 0)
+    to_jobs = partial(_swf_jobs, epoch=float(stated("UnixStartTime") or 0))
     return TraceFile(path, "swf", table.batches, to_jobs, stated("MaxProcs") or stated("MaxNodes"))
 
 
@@ -47,19 +47,20 @@ def _swf_jobs(batch: Batch, before: int, epoch: float) -> JobRecords:
         owners = ["" if owner == "-1" else owner for owner in owners]
     jobs = JobRecords(batch.texts("JobNumber"), owners)
     numbers = jobs.numbers
-    runtime = batch.numbers("RunTime")
-    jobs.skip_unless_positive(runtime, "no positive run time")
-    numbers["runtime"] = jobs.within(runtime, "the run time", limits.TIME)
+    numbers["runtime"] = jobs.positive(batch.numbers("RunTime"), "run time", limits.TIME)
     cores = batch.numbers("RequestedProcessors")
-    if not all(count > 0 for count in cores):
+    if not min(cores) > 0:
         allocated = batch.numbers("AllocatedProcessors")
         cores = [asked if asked > 0 else got for asked, got in zip(cores, allocated, strict=True)]
-        jobs.skip_unless_positive(cores, "no positive number of processors")
-    cores = jobs.request(jobs.within(cores, "processors", limits.CORES), "processors")
+    cores = jobs.positive(cores, "number of processors", limits.CORES)
+    if not all(map(float.is_integer, cores)):
+        cores = jobs.request(cores, "processors")
     numbers["cores"] = numbers["pieces"] = cores
     submit = batch.numbers("SubmitTime")
-    jobs.skip([index for index, time in enumerate(submit) if not time >= 0], "no submit time")
-    numbers["submit"] = [time + epoch for time in jobs.within(submit, "the submit", limits.TIME)]
+    if not all_within(submit, 0, limits.TIME):
+        unusable = [i for i, time in enumerate(submit) if not 0 <= time <= limits.TIME]
+        jobs.skip(unusable, "no valid submit time")
+    numbers["submit"] = [time + epoch for time in submit]
     numbers["limit"] = batch.numbers("RequestWalltime")
     numbers["recorded_wait"] = [wait if wait >= 0 else nan for wait in batch.numbers("WaitTime")]
     for column, field, unit in (
@@ -68,7 +69,7 @@ def _swf_jobs(batch: Batch, before: int, epoch: float) -> JobRecords:
         ("cpu_time", "AverageCpuTime", 1.0),
     ):
         each = batch.numbers(field)
-        if not max(each) < 0:
+        if each.count(-1.0) < len(each):
             totals = [v * n * unit if v >= 0 else nan for v, n in zip(each, cores, strict=True)]
             numbers[column] = jobs.request(totals, "memory") if column == "memory" else totals
     return jobs

@@ -176,7 +176,15 @@ class TableBatch(Batch):
 
     def texts(self, name: str) -> Sequence[str]:
         cells = self._cells(name)
-        texts = {cell: cell.strip() for cell in set(cells)}
+        distinct = set(cells)
+        if (
+            self._table.separator == BLANKS
+            and len(distinct) > len(cells) / 2
+            and distinct.isdisjoint(("None", "undefined"))
+        ):
+            return cells
+        # Equal texts become one object, which keeps a column of owners small.
+        texts = {cell: cell.strip() for cell in distinct}
         texts.update((cell, "") for cell in ("None", "undefined") if cell in texts)
         return list(map(texts.__getitem__, cells))
 
@@ -184,6 +192,8 @@ class TableBatch(Batch):
         if name not in self:
             return [nan] * len(self)
         cells, separator = self._cells(name), self._table.separator
+        if cells[0] == "-1" and cells.count("-1") == len(cells):  # a field that an SWF log lacks
+            return [-1.0] * len(cells)
         if separator in (BLANKS, ",") or not AMBIGUOUS.search(" ".join(cells)):
             try:
                 return list(map(float, cells))

@@ -1,7 +1,7 @@
 """Reading trace files of any format into one `Trace`."""
 
+from array import array
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from pathlib import Path
 
 from lapis_sim.core.errors import InputError, suggest
@@ -50,7 +50,7 @@ def read_traces(
                 batch.refuse_faults(_ADVICE)
             _filter(batch, jobs, where)
             jobs.skips.update(batch.faults)
-            jobs.numbers["file"] = [float(number)] * len(batch)
+            jobs.numbers["file"] = array("d", [number]) * len(batch)
             jobs.numbers["record"] = range(before, before + len(batch))
             jobs.numbers["line"] = batch.lines
             _append(trace, batch, jobs)
@@ -76,15 +76,11 @@ def _filter(batch: Batch, jobs: JobRecords, where: Mapping[str, Sequence[object]
 def _append(trace: Trace, batch: Batch, jobs: JobRecords) -> None:
     trace.attribute_names.update(batch.names)
     trace.assumptions.add(jobs.assumptions())
-    if not jobs.skips:
-        trace.extend(jobs.ids, jobs.owners, jobs.numbers)
-        return
-    kept = [True] * len(batch)
+    trace.extend(jobs.ids, jobs.owners, jobs.numbers)
+    first, path = len(trace) - len(batch), str(batch.path)
     for index, reason in sorted(jobs.skips.items()):
-        kept[index] = False
-        trace.skipped.append(Skipped(str(batch.path), batch.lines[index], jobs.ids[index], reason))
-    numbers = {name: list(compress(values, kept)) for name, values in jobs.numbers.items()}
-    trace.extend(compress(jobs.ids, kept), compress(jobs.owners, kept), numbers)
+        trace.skipped.append(Skipped(path, batch.lines[index], jobs.ids[index], reason))
+    trace.drop([first + index for index in jobs.skips])
 
 
 def _read_attributes(

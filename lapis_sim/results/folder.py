@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -61,3 +61,26 @@ def whole_folder(folder: Path, replaced: Sequence[str] = ()) -> Iterator[Path]:
                 file.rename(folder / file.name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_files(files: Mapping[Path, Iterable[str] | bytes], overwrite: bool = False) -> None:
+    """Each file is there whole or not at all, and replaces another only if that is asked for."""
+    refuse_existing(files, overwrite)
+    for path, content in files.items():
+        draft = path.with_name(f".draft-{os.getpid()}-{path.name}")
+        with _writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as file:
+                    file.writelines(
+                        [content] if isinstance(content, bytes) else map(str.encode, content)
+                    )
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+
+def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
+    for path in paths:
+        if path.exists() and not (overwrite and path.is_file()):
+            raise InputError(f"{path} exists; choose another name, or use --overwrite")

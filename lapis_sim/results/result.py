@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import tomllib
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -60,6 +61,14 @@ class Result:
 
     def __repr__(self) -> str:
         return summary_text(self.summary)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The scenario's keys, as nested dictionaries."""
+        try:
+            return tomllib.loads(self.scenario_toml)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"scenario.toml cannot be read: {error}") from None
 
     @property
     def table_names(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import repeat
-from math import ceil, nan
+from math import ceil, nan, trunc
 
 from lapis_sim.core import limits
 from lapis_sim.core.context import Context
@@ -41,18 +41,20 @@ class Level:
         width, end = self._intervals.width, self._intervals.end
         for time, size in zip(times, sizes, strict=False):
             if time < end:
-                index = int(time / width)
+                index = trunc(time / width)
                 steps[index] += size
-                moments[index] += size * (time - index * width)
+                moments[index] += size * time
         self._steps = [old + sign * new for old, new in zip(self._steps, steps, strict=True)]
         self._moments = [old + sign * new for old, new in zip(self._moments, moments, strict=True)]
         return self
 
     def integrals(self) -> list[float]:
         level, integrals = 0.0, []
-        for index, length in enumerate(self._intervals.lengths):
+        intervals = self._intervals
+        for index, length in enumerate(intervals.lengths):
             level += self._steps[index]
-            integrals.append(max(level * length - self._moments[index], 0.0))
+            before_the_steps = self._moments[index] - self._steps[index] * intervals.starts[index]
+            integrals.append(max(level * length - before_the_steps, 0.0))
         return integrals
 
     def means(self) -> list[float]:

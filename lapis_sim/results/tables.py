@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Collection, Iterable, Sequence
-from math import nan
+from math import nan, trunc
 from operator import sub
 from typing import Any
 
@@ -19,7 +19,7 @@ def floats(values: Iterable[float]) -> "array[float]":
 
 
 def integers(values: Iterable[float]) -> "array[int]":
-    return array("q", list(map(int, values)))
+    return array("q", list(map(trunc, values)))
 
 
 def jobs_table(context: Context, resources: Collection[str]) -> Table:

@@ -111,32 +111,35 @@ class JobScheduler:
     async def run(self) -> None:
         """Collect jobs, and make each pass that is due."""
         self._clock.spawn(self._collect_jobs())
-        alarm, every_cycle = self._alarm, self._hooks_pass and self.interval
+        # A built-in pass never waits, so the clock can call it without waking this coroutine.
+        self._make_pass = self._alarm.ring if self._hooks_pass else self._pass_at_once
         while True:
-            if self._pass_due:
-                self._set_alarm()
-            self._sleeping = True
-            await alarm
-            self._sleeping = False
-            self._pass_due = bool(every_cycle)
+            self._sleeping, due, self._pass_due = True, self._pass_due, False
+            if due:
+                self.request_pass()
+            await self._alarm
+            self._sleeping, self._pass_due = False, bool(self.interval)
             await self._schedule_jobs()
+
+    def _pass_at_once(self, _: object) -> None:
+        self._pass_due = False
+        self._decide()
 
     def request_pass(self, _: object = None) -> None:
         """Have a pass at the end of this instant or, with an interval, at the next cycle."""
         if not self._pass_due:
             self._pass_due = True
             if self._sleeping:
-                self._set_alarm()
+                when = self._cycle_time() if self.interval else self._clock.time
+                self._clock.call_at(when, PASS, self._make_pass)
 
-    def _set_alarm(self) -> None:
-        when = self._clock.time
-        if self.interval:
-            # Cycles are counted, not summed, so that skipping some leaves the others in place.
-            cycle = max(self._next_cycle, ceil(when / self.interval) - 1)
-            while cycle * self.interval < when:
-                cycle += 1
-            when, self._next_cycle = cycle * self.interval, cycle + 1
-        self._clock.call_at(when, PASS, self._alarm.ring)
+    def _cycle_time(self) -> float:
+        # Cycles are counted, not summed, so that skipping some leaves the others in place.
+        cycle = max(self._next_cycle, ceil(self._clock.time / self.interval) - 1)
+        while cycle * self.interval < self._clock.time:
+            cycle += 1
+        self._next_cycle = cycle + 1
+        return cycle * self.interval
 
     async def _collect_jobs(self) -> None:
         """Move each arriving job into the queue, until the trace ends."""
@@ -161,8 +164,8 @@ class JobScheduler:
         job.state = WAITING
         job.order = self._entries = self._entries + 1
         self._waiting[job] = None
-        self._job_queued(job)
-        self.request_pass()
+        if self._job_queued(job) or self._hooks_pass:
+            self.request_pass()
 
     def reject(self, job: Job, reason: str) -> None:
         """Decide that a job which is not running will never run."""
@@ -173,8 +176,9 @@ class JobScheduler:
             self._refuse(job, "rejected", f"it is {job.state}")
         self._recorder.job_ended(job, REJECTED, reason)
 
-    def _job_queued(self, job: Job) -> None:
-        """For policies that index the queue."""
+    def _job_queued(self, job: Job) -> bool:
+        """For policies that index the queue. False says that a pass would be in vain."""
+        return True
 
     def _job_dequeued(self, job: Job) -> None:
         """For policies that index the queue. The job is booked, or about to be rejected."""
@@ -188,7 +192,11 @@ class JobScheduler:
         await self.schedule()
 
     async def schedule(self) -> None:
-        """The policy. This one starts every job that `_match_job` finds a place for."""
+        """The policy: call `start` for each job that should run now."""
+        self._decide()
+
+    def _decide(self) -> None:
+        """A built-in policy. This one starts every job that `_match_job` finds a place for."""
         drones = self.drone_list
         for job in self.job_queue:
             self._start_if_matched(job, drones)
@@ -249,7 +257,7 @@ class JobScheduler:
                 self.request_pass()
 
     def _book(self, job: Job, drone: Placement, share: Resources | None) -> None:
-        if not isinstance(job, Job) or job not in self._waiting:
+        if type(job) is not Job or job.state is not WAITING:
             self._refuse(job, "started", f"it is {getattr(job, 'state', 'no job')}, not waiting")
         if isinstance(drone, Drone):
             if share is None:

@@ -64,7 +64,8 @@ class RankedClusters(ABC):
         self._kinds: dict[Drone, Hashable] = {}
         #: Only drones with a free core have an entry
         self._entries: dict[Drone, Entry] = {}
-        self._changed: dict[Drone, None] = {}
+        #: The drones to file anew before the next search
+        self.changed: dict[Drone, None] = {}
         self._shelves: dict[Hashable, _Shelf] = {}
         #: The first entry of each shelf, in order
         self._heads: list[Entry] = []
@@ -84,22 +85,22 @@ class RankedClusters(ABC):
             self.matchmaker = by_pre_job_rank(item.context, str(self._expression))
             self._expression = None
         self._kinds[item] = self.matchmaker.kind(item)
-        self._changed[item] = None
+        self.changed[item] = None
 
     def remove(self, item: Drone) -> None:
         self._kinds.pop(item, None)
-        self._changed[item] = None
+        self.changed[item] = None
 
     def update(self, item: Drone) -> None:
         """Note that the drone has changed. It is filed anew before the next search."""
-        self._changed[item] = None
+        self.changed[item] = None
 
     def time_passed(self) -> None:
         """Bring what depends on the clock up to date."""
         self._last_need = None
         self.matchmaker.time_passed()
         if self.matchmaker.reorders_with_time:
-            self._changed.update(dict.fromkeys(self._entries))
+            self.changed.update(dict.fromkeys(self._entries))
 
     def __contains__(self, drone: Drone) -> bool:
         return drone in self._kinds
@@ -107,7 +108,7 @@ class RankedClusters(ABC):
     def _refile(self) -> None:
         entries, heads, shelves = self._entries, self._heads, self._shelves
         matchmaker = self.matchmaker
-        for drone in self._changed:
+        for drone in self.changed:
             entry = entries.pop(drone, None)
             if entry is not None:
                 shelf = entry[_SHELF]
@@ -136,12 +137,12 @@ class RankedClusters(ABC):
                 if head is not None:
                     del heads[bisect_left(heads, head)]
                 insort(heads, entry)
-        self._changed.clear()
+        self.changed.clear()
         self._last_need = None
 
     def best(self, need: Resources, view: JobView) -> Drone | None:
         """The most preferred drone that has `need` free, and whose and the job's terms hold."""
-        if self._changed:
+        if self.changed:
             if need is self._last_need and view is self._last_view and self._still_best():
                 same: Drone = self._last_best[-1]
                 return same
@@ -179,7 +180,7 @@ class RankedClusters(ABC):
         """Whether only the last search's drone has changed, and the same search would find it."""
         entry = self._last_best
         drone = entry[-1]
-        if len(self._changed) > 1 or drone not in self._changed or drone not in self._kinds:
+        if len(self.changed) > 1 or drone not in self.changed or drone not in self._kinds:
             return False
         if self._last_need is None or not drone.fits(self._last_need):
             return False

@@ -1,7 +1,6 @@
 """Verifying a result from its files alone, without any code of the simulation."""
 
 import os
-import tomllib
 from collections.abc import Iterator
 from math import inf, isclose
 
@@ -126,7 +125,7 @@ def _overbooking(runs: pl.DataFrame, drones: pl.DataFrame, resource: str) -> Ite
 
 def _figures(result: Result) -> Iterator[str]:
     summary, end = result.summary, result.summary["end_time"]
-    warmup = tomllib.loads(result.scenario_toml).get("results", {}).get("warmup", 0)
+    warmup = result.settings.get("results", {}).get("warmup", 0)
     ran = result.jobs.filter(_FINISH.is_not_null(), _SUBMIT >= warmup)
     wait, run = pl.col("waiting_time"), pl.col("execution_time")
     slowdown = ((wait + run) / run.clip(lower_bound=10)).clip(lower_bound=1)

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import count, repeat
+from math import trunc
 
 import usim
 
 from lapis_sim.core.arrivals import Arrivals
-from lapis_sim.core.clock import ARRIVAL, Alarm, current_clock
+from lapis_sim.core.clock import ARRIVAL, PROCESS, Alarm, current_clock
 from lapis_sim.core.job import Job
 from lapis_sim.core.memo import Memo
 from lapis_sim.core.resources import Named
@@ -31,11 +32,11 @@ def jobs_of(trace: Trace, resources: Collection[str]) -> Iterator[Job]:
         named = map(shared.__getitem__, requests)
     return map(
         Job,
-        map(int, column("cores")),
+        map(trunc, column("cores")),
         column("memory"),
         column("disk"),
         named,
-        map(int, column("pieces")),
+        map(trunc, column("pieces")),
         column("submit"),
         column("limit"),
         column("limit"),
@@ -48,13 +49,22 @@ def jobs_of(trace: Trace, resources: Collection[str]) -> Iterator[Job]:
 async def job_to_queue_scheduler(job_generator: Iterable[Job], job_queue: usim.Queue[Job]) -> None:
     """Put each job into the queue at its submit time, then close the queue."""
     clock = current_clock()
-    alarm = Alarm(clock)
+    jobs, done = iter(job_generator), Alarm(clock)
     hand_over = job_queue.hand_over if isinstance(job_queue, Arrivals) else None
-    for job in job_generator:
-        if job.submit_time > clock.time:
-            await alarm.at(job.submit_time, ARRIVAL)
-        if hand_over is None:
-            await job_queue.put(job)
+
+    # Arrivals are callbacks, which cost less than waking this coroutine for each.
+    def arrive(job: Job | None) -> None:
+        while job is not None and job.submit_time <= clock.time:
+            if hand_over is None:
+                clock.spawn(job_queue.put(job))
+            else:
+                hand_over(job)
+            job = next(jobs, None)
+        if job is None:
+            clock.call_at(clock.time, PROCESS, done.ring)
         else:
-            hand_over(job)
+            clock.call_at(job.submit_time, ARRIVAL, arrive, job)
+
+    clock.call_at(clock.time, PROCESS, arrive, next(jobs, None))
+    await done
     await job_queue.close()

@@ -15,6 +15,7 @@ from lapis_sim.core.settings import Count, Number, PositiveCount
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.backfill import tuning
 from lapis_sim.scheduling.backfill.adaptation import Adaptation, Rule
+from lapis_sim.scheduling.backfill.lanes import Lanes
 from lapis_sim.scheduling.backfill.order import DynamicOrder, StaticOrder
 from lapis_sim.scheduling.backfill.plan import Booking, Plan
 from lapis_sim.scheduling.backfill.score import Score
@@ -73,11 +74,16 @@ class BackfillScheduler(JobScheduler):
     def attach(self, context: Context) -> None:
         super().attach(context)
         self._may_overrun = self._estimator is not None or self._hooks_execution
+        self._any_arrival_counts = self._may_overrun or not self._in_arrival_order()
         if self._rules:
             if not context.monitor_interval:
                 raise InputError("scheduler.adapt needs a monitor_interval above 0")
             adaptation = Adaptation(self._rules, lambda name: self.parameters[name], self.tune)
             context.recorder.monitors.append(adaptation)
+
+    def _in_arrival_order(self) -> bool:
+        """Whether a new job always goes behind the others, and leaves their chances as they are."""
+        return self.score is None and self.window == 1 and self.depth == inf
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -97,10 +103,13 @@ class BackfillScheduler(JobScheduler):
             self._order_afresh()
         else:
             setattr(self, parameter, value)
+        self._any_arrival_counts = True
         self._recorder.parameter_changed(parameter, old[parameter], value, cause)
         self.request_pass()
 
     def _order_afresh(self) -> None:
+        #: An index of the queue, while a policy wants one
+        self._lanes: Lanes | None = None
         if self.score is not None:
             kind = StaticOrder if self.score.is_static else DynamicOrder
             self.line = self._order = kind(self.score, self._waiting)
@@ -125,6 +134,7 @@ class BackfillScheduler(JobScheduler):
         """Made when it is first needed, and again if drones appear that no pool announced."""
         if self._plan is None:
             self._plan = plan = self._make_plan()
+            self._any_arrival_counts |= plan.tells_drones_apart
             self._planned_for = len(self.context.offer.drones)
             for drone in self._drones:
                 plan.add_drone(drone)
@@ -161,15 +171,22 @@ class BackfillScheduler(JobScheduler):
 
     def update_drone(self, drone: Drone) -> None:
         if self._plan is not None:
-            self._plan.open.update(drone)
+            self._plan.open.changed[drone] = None
 
-    def _job_queued(self, job: Job) -> None:
+    def _job_queued(self, job: Job) -> bool:
         if self._order is not None:
             self._order.add(job)
+        if self._lanes is not None:
+            self._lanes.add(job)
+        return (
+            self._plan is None or self._any_arrival_counts or job.cores <= self._plan.cores.steps[0]
+        )
 
     def _job_dequeued(self, job: Job) -> None:
         if self._order is not None:
             self._order.remove(job)
+        if self._lanes is not None:
+            self._lanes.remove(job)
         plan = self._plan
         if plan is not None:
             if job in plan.bookings:
@@ -180,6 +197,7 @@ class BackfillScheduler(JobScheduler):
     def _hold(self, plan: Plan, job: Job, start: float) -> None:
         plan.hold(job, start + job.estimate)
         if self._may_overrun or job.drone.connection is not None:
+            self._any_arrival_counts = True
             heappush(self._due, (start + job.estimate, job.order, job))
 
     def _job_released(self, job: Job) -> Booking | None:

@@ -1,6 +1,7 @@
 """`conservative`: every waiting job holds a reservation, and no other job may delay it."""
 
-from itertools import islice
+from bisect import bisect_right
+from itertools import filterfalse, islice
 from math import inf
 
 from lapis_sim.core.clock import PROCESS
@@ -14,30 +15,43 @@ from lapis_sim.scheduling.backfill.window import WindowSearch
 class ConservativeScheduler(BackfillScheduler):
     """With a depth, only the head and so many jobs behind it get reservations."""
 
-    _room_gained = False
-    _alarm_time = inf
+    _room_gained = _overdue = False
+    _next_start = inf
 
-    async def schedule(self) -> None:
+    def _in_arrival_order(self) -> bool:
+        return False  # a new job reserves at once
+
+    def _decide(self) -> None:
         plan = self.prepare()
         while self._reserve_and_start(plan) and self.depth < inf:
             pass
 
     def _reserve_and_start(self, plan: Plan) -> bool:
-        now, bookings = self._clock.time, plan.bookings
-        if any(bookings[job].start < now for job in self._waiting if job in bookings):
+        now, starts = self._clock.time, plan.starts
+        if self._overdue or self._next_start < now:
             self._plan_broken()  # passes at an interval, or a hook, let a start go by
         if self._room_gained:
             self._room_gained = False
-            plan.pull_forward([job for job in self.line if job in bookings])
-        considered = self.line if self.depth == inf else islice(self.line, int(self.depth) + 1)
-        for job in [job for job in considered if job not in bookings]:
-            self._reserve(plan, job, now)
+            everyone = len(starts) == len(self._waiting)
+            plan.pull_forward(self.line if everyone else filter(starts.__contains__, self.line))
+        if len(starts) < len(self._waiting):
+            for job in self._unreserved(plan):
+                self._reserve(plan, job, now)
         if self.window > 1:
             self._improve_window(plan)
-        starts = {job: bookings[job].start for job in self.line if job in bookings}
-        started = [job for job in starts if starts[job] == now and self.try_start(job, plan)]
-        self._wake_at(min([start for start in starts.values() if start > now], default=inf))
-        return bool(started)
+        started, times = False, sorted(starts.values())
+        if due := bisect_right(times, now):
+            for job in list(islice((job for job in self.line if starts.get(job) == now), due)):
+                started |= self.try_start(job, plan)
+        self._overdue = len(starts) > len(times) - due
+        self._wake_at(times[due] if due < len(times) else inf)
+        return started
+
+    def _unreserved(self, plan: Plan) -> list[Job]:
+        if self.depth == inf and len(plan.starts) + 1 == len(self._waiting):
+            return [next(filterfalse(plan.starts.__contains__, reversed(self._waiting)))]
+        considered = self.line if self.depth == inf else islice(self.line, int(self.depth) + 1)
+        return list(filterfalse(plan.starts.__contains__, considered))
 
     def _reserve(self, plan: Plan, job: Job, after: float) -> float:
         booking = plan.earliest(job, after)
@@ -66,9 +80,13 @@ class ConservativeScheduler(BackfillScheduler):
 
     def _wake_at(self, time: float) -> None:
         """A reservation can fall due when no job ends or arrives."""
-        if time != self._alarm_time and time < inf:
-            self._alarm_time = time
-            self._clock.call_at(time, PROCESS, self.request_pass)
+        if time != self._next_start and time < inf:
+            self._clock.call_at(time, PROCESS, self._wake)
+        self._next_start = time
+
+    def _wake(self, _: object) -> None:
+        if self._next_start == self._clock.time:
+            self.request_pass()
 
     def _job_released(self, job: Job) -> Booking | None:
         booking = super()._job_released(job)
@@ -80,6 +98,5 @@ class ConservativeScheduler(BackfillScheduler):
         self._room_gained = True
 
     def _plan_broken(self) -> None:
-        for job in self._waiting:
-            if job in self.plan.bookings:
-                self.plan.cancel(job)
+        for job in list(self.plan.starts):
+            self.plan.cancel(job)

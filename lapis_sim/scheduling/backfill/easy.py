@@ -8,7 +8,6 @@ from typing import Any
 from lapis_sim.core.job import Job
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.lanes import Gap, Lanes
-from lapis_sim.scheduling.backfill.plan import Plan
 
 #: Beyond this many waiting jobs, an index finds the candidates faster than a look at each.
 LONG_QUEUE = 100
@@ -17,33 +16,30 @@ LONG_QUEUE = 100
 class EasyScheduler(BackfillScheduler):
     """A variant overrides `scan_key`, to try the jobs behind the head in another order."""
 
-    _lanes: Lanes | None = None
-
     def scan_key(self, job: Job) -> Any:
-        """Lower keys are tried first, and equal ones in queue order. It must stay as the job waits."""
+        """Lower keys go first, equal ones in queue order. A key must stay while its job waits."""
         return 0
 
-    async def schedule(self) -> None:
+    def _decide(self) -> None:
         plan = self.prepare()
         front = self.start_in_order(plan)
-        if len(self._waiting) > 1 and plan.cores.steps[0]:
-            self._backfill(plan, front)
-
-    def _backfill(self, plan: Plan, front: list[Job]) -> None:
+        if len(self._waiting) < 2 or not plan.cores.steps[0]:
+            return
         head, now = front[0], self._clock.time
         gap = Gap(now, plan.cores.steps[0])
         candidates = self._candidates(front, gap)
         if not candidates:
             return
-        gap.shadow, gap.extra = plan.protect(head)
+        gap.shadow, gap.extra = shadow, extra = plan.protect(head)
         for monitor in self._recorder.monitors:
-            monitor.job_reserved(head, gap.shadow)
+            monitor.job_reserved(head, shadow)
         for job in candidates:
-            in_time = now + job.estimate <= gap.shadow
-            fits = job.cores <= gap.free and (in_time or job.cores <= gap.extra)
-            if fits and job is not head and self.try_start(job, plan):
+            late = now + job.estimate > shadow
+            if (late and job.cores > extra) or job.cores > gap.free or job is head:
+                continue
+            if self.try_start(job, plan):
                 gap.free -= job.cores
-                gap.extra -= 0 if in_time else job.cores
+                gap.extra = extra = extra - job.cores if late else extra
                 if not gap.free:
                     break
         plan.unprotect(head)
@@ -57,9 +53,11 @@ class EasyScheduler(BackfillScheduler):
                 *(job for job in islice(behind, self._reach()) if job not in front),
             ]
             behind = behind if self.depth == inf else behind[: int(self.depth)]
-        elif self._lanes is not None or (len(self._waiting) > LONG_QUEUE and self._open_lanes()):
-            return self._lanes.candidates(gap) if self._lanes else ()
-        free = gap.free
+        elif len(self._waiting) > (LONG_QUEUE // 2 if self._lanes else LONG_QUEUE):
+            self._lanes = self._lanes or self._open_lanes()
+            if self._lanes is not None:
+                return self._lanes.candidates(gap)
+        self._lanes, free = None, gap.free
         jobs = [job for job in behind if job.cores <= free]
         if len(jobs) > 1 and type(self).scan_key is not EasyScheduler.scan_key:
             jobs.sort(key=self.scan_key)
@@ -73,25 +71,8 @@ class EasyScheduler(BackfillScheduler):
         order = self._order
         if self._hooks_match or self.window > 1 or (order is not None and order.places is None):
             return None
-        self._lanes = Lanes(
+        return Lanes(
             lambda job: (self.scan_key(job), order.places[job] if order else job.order),
             self._waiting,
             self.plan.tells_drones_apart,
         )
-        return self._lanes
-
-    def _order_afresh(self) -> None:
-        super()._order_afresh()
-        self._lanes = None
-
-    def _job_queued(self, job: Job) -> None:
-        super()._job_queued(job)
-        if self._lanes is not None:
-            self._lanes.add(job)
-
-    def _job_dequeued(self, job: Job) -> None:
-        super()._job_dequeued(job)
-        if self._lanes is not None:
-            self._lanes.remove(job)
-            if len(self._waiting) < LONG_QUEUE // 4:
-                self._lanes = None

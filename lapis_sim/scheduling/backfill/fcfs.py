@@ -11,5 +11,5 @@ class FcfsScheduler(BackfillScheduler):
             raise InputError("fcfs does not backfill, so it has no depth; use easy")
         super().attach(context)
 
-    async def schedule(self) -> None:
+    def _decide(self) -> None:
         self.start_in_order(self.prepare())

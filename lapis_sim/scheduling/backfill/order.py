@@ -21,7 +21,7 @@ class StaticOrder:
             self.add(job)
 
     def __iter__(self) -> Iterator[Job]:
-        return iter(self._jobs)
+        yield from self._jobs
 
     def add(self, job: Job) -> None:
         self.places[job] = (-self._score([job], 0.0)[0], job.order)

@@ -13,6 +13,8 @@ from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.drone_clusters import RankedAutoClusters
 from lapis_sim.scheduling.placement import Placement
 
+_RUNNING = -inf
+
 
 class Booking(msgspec.Struct, eq=False, gc=False):
     #: -inf for a running job
@@ -34,6 +36,8 @@ class Plan:
         self._clock = clock
         self.cores = Profile(0)
         self.bookings: dict[Job, Booking] = {}
+        #: The start of each reservation
+        self.starts: dict[Job, float] = {}
         self.drones: dict[Drone, None] = {}
         self._only: Drone | None = None
         #: The drones that can take any job that fits now
@@ -55,18 +59,22 @@ class Plan:
 
     def hold(self, job: Job, end: float) -> None:
         """Enter a job that has its drones, as far as those are in the plan."""
-        if job.spanned:
-            cores = sum(drone.jobs[job].cores for drone in job.spanned if drone in self.drones)
-        else:
-            cores = job.drone.jobs[job].cores if job.drone in self.drones else 0
-        self.book(job, Booking(-inf, end, cores))
+        cores = 0
+        for drone in job.spanned or (job.drone,):
+            if drone in self.drones:
+                cores += drone.jobs[job].cores
+        self.book(job, Booking(_RUNNING, end, cores))
 
     def book(self, job: Job, booking: Booking) -> None:
         self.bookings[job] = booking
+        if booking.start != _RUNNING:
+            self.starts[job] = booking.start
         self.cores.reserve(booking.start, booking.end, booking.cores)
 
     def cancel(self, job: Job) -> Booking:
         booking = self.bookings.pop(job)
+        if booking.start != _RUNNING:
+            del self.starts[job]
         self.cores.reserve(booking.start, booking.end, -booking.cores)
         return booking
 
@@ -77,23 +85,32 @@ class Plan:
 
     def pull_forward(self, jobs: Iterable[Job]) -> None:
         """Move each reservation in turn to its earliest start, while the others stay."""
-        now, bookings, earliest = self._clock.time, self.bookings, self.cores.earliest
+        now, starts, earliest = self._clock.time, self.starts, self.cores.earliest
+        step, cores, duration, start = self.cores.step, 0, 0.0, now
         for job in jobs:
-            booking = bookings[job]
-            # From its old start on, the job's own reservation has room for it.
-            start = earliest(booking.cores, job.estimate, now, booking.start)
-            if start < booking.start:
-                self.cores.release(booking.start, booking.end, booking.cores)
-                booking.start, booking.end = start, start + job.estimate
-                self.cores.reserve(start, booking.end, booking.cores)
+            old = starts[job]
+            # Jobs come in batches, and one like the last cannot start before that.
+            if job.cores != cores or job.estimate != duration or old < start:
+                cores, duration, start = job.cores, job.estimate, now
+            if start < old:
+                # From its old start on, the job's own reservation has room for it.
+                start = earliest(cores, duration, start, old)
+                if start < old:
+                    booking = self.bookings[job]
+                    step(old, cores)
+                    step(booking.end, -cores)
+                    booking.start = starts[job] = start
+                    booking.end = start + duration
+                    step(start, -cores)
+                    step(booking.end, cores)
 
     def protect(self, head: Job) -> tuple[float, float]:
         """Keep the head's earliest start free, with no other reservation in the plan.
 
         Returns that time, and the cores that are spare then. `unprotect` undoes it.
         """
-        shadow = self.cores.earliest(head.cores, 0.0, self._clock.time)
-        return shadow, self.cores.at(shadow) - head.cores if shadow < inf else inf
+        shadow, free = self.cores.first_with(head.cores)
+        return shadow if shadow > self._clock.time else self._clock.time, free - head.cores
 
     def unprotect(self, head: Job) -> None:
         pass

@@ -12,9 +12,9 @@ MOST_JOBS = 100
 
 
 class WindowSearch:
-    """Tries orders depth first. In each, a job starts as early as it can, but not before the last.
+    """Tries orders depth first. A job starts as early as it can, but not before the last one.
 
-    Orders come in dictionary order of the jobs' places in the queue, and the first of the best wins.
+    Orders come in dictionary order of the jobs' places in the queue; the first of the best wins.
 
     :param latest: the time by which each job must start, where there is one
     """

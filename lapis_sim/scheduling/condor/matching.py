@@ -87,11 +87,12 @@ class MatchingScheduler(JobScheduler):
             self._matchmaker.forget(drone)
 
     def update_drone(self, drone: Drone) -> None:
-        self._ranked.update(drone)
+        self._ranked.changed[drone] = None
 
-    def _job_queued(self, job: Job) -> None:
+    def _job_queued(self, job: Job) -> bool:
         if self._matchmaker is not None:
             self._clusters.add(job, job, self._matchmaker.view(job), job.order)
+        return True
 
     def _job_dequeued(self, job: Job) -> None:
         if self._matchmaker is not None:
@@ -104,7 +105,7 @@ class MatchingScheduler(JobScheduler):
             self._ranked.time_passed()
         return matchmaker
 
-    async def schedule(self) -> None:
+    def _decide(self) -> None:
         matchmaker, unsettled = self._catch_up(), False
         if self.autocluster and not self._hooks_match:
             for job, _, placement in self._clusters.matches(self._ranked):

@@ -1,0 +1,23 @@
+"""Commands that work on traces."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lapis_sim.cli.options import PATH, build_scenario, input_options
+from lapis_sim.core.errors import printable
+
+
+@click.command("filter")
+@input_options
+@click.option("--out", required=True, type=PATH, metavar="DIR", help="The folder to write to.")
+@click.option("--overwrite", is_flag=True, help="Replace files of the same names.")
+def filter_(out: Path, overwrite: bool, **flags: Any) -> None:
+    """Write the cleaned trace and machine, and say what was dropped or corrected.
+
+    Select and scale with --set workload.anchor=, .count=, .density=, .start= and .start_date=.
+    """
+    from lapis_sim.study.filtering import filter_trace
+
+    click.echo(printable("\n".join(filter_trace(build_scenario(**flags), out, overwrite))))
