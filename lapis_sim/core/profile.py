@@ -1,7 +1,8 @@
 """Free capacity over time."""
 
 from bisect import bisect_left, bisect_right
-from itertools import accumulate, islice
+from collections.abc import Sequence
+from itertools import accumulate, cycle, islice
 from math import inf
 
 _ALREADY = -inf
@@ -47,6 +48,11 @@ class Profile:
     def at(self, time: float) -> float:
         return sum(self.steps[: bisect_right(self.times, time)])
 
+    def future(self, time: float) -> tuple[float, ...]:
+        """Equal for two states of a profile that are equal from this time on."""
+        first = bisect_right(self.times, time)
+        return (*self.times[first:], *self.steps[first:])
+
     def first_with(self, amount: float) -> tuple[float, float]:
         """The first time at which the amount is free, and all that is free then."""
         level = 0.0
@@ -60,6 +66,9 @@ class Profile:
         """The most that can be reserved for the whole interval."""
         first, last = bisect_right(self.times, start), bisect_left(self.times, end)
         return min(accumulate(self.steps[first:last], initial=sum(self.steps[:first])))
+
+    def highest(self, before: float) -> float:
+        return max(accumulate(self.steps[: bisect_left(self.times, before)]))
 
     def earliest(self, amount: float, duration: float, after: float, before: float = inf) -> float:
         """The first start, from `after` on, at which the amount is free for the duration.
@@ -92,3 +101,23 @@ class Profile:
             else:
                 break
         return before
+
+
+def earliest_in_all(
+    needs: Sequence[tuple[Profile, float]],
+    duration: float,
+    after: float,
+    before: float = inf,
+    give_up: float = inf,
+) -> float:
+    """As `Profile.earliest`, for amounts of several profiles at once.
+
+    The search stops, with a start that may not be feasible, as soon as it reaches `give_up`.
+    """
+    agreed = 0
+    for profile, amount in cycle(needs):
+        start = profile.earliest(amount, duration, after, before)
+        agreed, after = agreed + 1 if start == after else 1, start
+        if agreed == len(needs) or after >= give_up:
+            break
+    return after

@@ -5,7 +5,7 @@ from itertools import filterfalse, islice
 from math import inf
 
 from lapis_sim.core.clock import PROCESS
-from lapis_sim.core.job import Job
+from lapis_sim.core.job import WAITING, Job
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.plan import Booking, Plan
@@ -15,7 +15,9 @@ from lapis_sim.scheduling.backfill.window import WindowSearch
 class ConservativeScheduler(BackfillScheduler):
     """With a depth, only the head and so many jobs behind it get reservations."""
 
-    _room_gained = _overdue = False
+    _overdue = False
+    #: Until when early ends have left room that no sweep has used yet
+    _freed_until = 0.0
     _next_start = inf
 
     def _in_arrival_order(self) -> bool:
@@ -30,10 +32,11 @@ class ConservativeScheduler(BackfillScheduler):
         now, starts = self._clock.time, plan.starts
         if self._overdue or self._next_start < now:
             self._plan_broken()  # passes at an interval, or a hook, let a start go by
-        if self._room_gained:
-            self._room_gained = False
+        if self._freed_until > now:
             everyone = len(starts) == len(self._waiting)
-            plan.pull_forward(self.line if everyone else filter(starts.__contains__, self.line))
+            jobs = self.line if everyone else filter(starts.__contains__, self.line)
+            plan.pull_forward(jobs, self._freed_until if self.window == 1 else inf)
+        self._freed_until = 0.0
         if len(starts) < len(self._waiting):
             for job in self._unreserved(plan):
                 self._reserve(plan, job, now)
@@ -90,12 +93,19 @@ class ConservativeScheduler(BackfillScheduler):
 
     def _job_released(self, job: Job) -> Booking | None:
         booking = super()._job_released(job)
-        self._room_gained |= booking is not None and booking.end > self._clock.time
+        if booking is not None and booking.end > self._freed_until:
+            self._freed_until = booking.end
         return booking
 
     def register_drone(self, drone: Drone) -> None:
         super().register_drone(drone)
-        self._room_gained = True
+        self._freed_until = inf
+
+    def reject(self, job: Job, reason: str) -> None:
+        if job.state is WAITING:
+            self._freed_until = inf
+            self.request_pass()
+        super().reject(job, reason)
 
     def _plan_broken(self) -> None:
         for job in list(self.plan.starts):

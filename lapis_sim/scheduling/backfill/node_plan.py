@@ -2,12 +2,12 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from math import inf
 
 from lapis_sim.core.clock import Clock
 from lapis_sim.core.job import Job
-from lapis_sim.core.profile import Profile
+from lapis_sim.core.profile import Profile, earliest_in_all
 from lapis_sim.core.resources import Capacity, Resources
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.backfill.plan import Booking, Plan
@@ -28,6 +28,7 @@ class NodePlan(Plan):
         #: (end, row, booking), in order: only at such a time can a drone gain room
         self._ends: list[tuple[float, int, Booking]] = []
         self._releases = 0
+        #: In the order of their last releases
         self._last_release: dict[Drone, int] = {}
 
     def add_drone(self, drone: Drone) -> None:
@@ -67,6 +68,7 @@ class NodePlan(Plan):
     def _note_release(self, drones: Iterable[Drone]) -> None:
         self._releases += 1
         for drone in drones:
+            self._last_release.pop(drone, None)
             self._last_release[drone] = self._releases
 
     def _enter(self, booking: Booking, sign: int) -> None:
@@ -115,14 +117,12 @@ class NodePlan(Plan):
         return rooms
 
     def earliest(self, job: Job, after: float) -> Booking | None:
-        return self._earliest(job, after, inf, 0)
+        return self._earliest(job, after, inf, self._profiles)
 
-    def _earliest(self, job: Job, after: float, before: float, checked: int) -> Booking | None:
-        """Only drones that gained room since release number `checked` are looked at."""
-
-        def usable(drone: Drone) -> bool:
-            return self._last_release[drone] > checked
-
+    def _earliest(
+        self, job: Job, after: float, before: float, drones: Container[Drone]
+    ) -> Booking | None:
+        usable = drones.__contains__
         start, piece = after, job.piece.as_dict()
         rooms = self._rooms_now(job, start, filter(usable, self._reserved))
         total = sum(rooms.values())
@@ -146,7 +146,7 @@ class NodePlan(Plan):
         shares = {drone: job.portion(n, job.pieces) for drone, n in _filled(job, rooms).items()}
         return Booking(start, start + job.estimate, job.cores, shares, self._releases)
 
-    def pull_forward(self, jobs: Iterable[Job]) -> None:
+    def pull_forward(self, jobs: Iterable[Job], freed_until: float) -> None:
         now = self._clock.time
         for job in jobs:
             old = self.bookings[job]
@@ -154,12 +154,30 @@ class NodePlan(Plan):
                 continue
             if self.cores.earliest(job.cores, job.estimate, now, old.start) == old.start:
                 continue
-            self._lift(job)
-            new = self._earliest(job, now, old.start, old.checked if job.pieces == 1 else 0)
+            drones = self._profiles.keys() if job.pieces > 1 else self._sooner_on(job, old)
             old.checked = self._releases
-            self.book(job, new or old)
-            if new is not None:
-                self._note_release(old.shares)
+            if drones:
+                self._lift(job)
+                new = self._earliest(job, now, old.start, drones)
+                self.book(job, new or old)
+                if new is not None:
+                    self._note_release(old.shares)
+
+    def _sooner_on(self, job: Job, old: Booking) -> set[Drone]:
+        """Of the drones that have gained room, those on which the job can start soonest."""
+        now, amounts, best, found = self._clock.time, job.as_dict(), old.start, set()
+        for drone, release in reversed(self._last_release.items()):
+            if release <= old.checked:
+                break
+            needs = [
+                (p, amounts[name]) for name, p in self._profiles[drone].items() if amounts.get(name)
+            ]
+            # On its own drone, the job's reservation has room for it from its old start on.
+            free_from = old.start if drone in old.shares else inf
+            start = earliest_in_all(needs, job.estimate, now, free_from, give_up=best)
+            if start < best:
+                best, found = start, {drone}
+        return found
 
     def protect(self, head: Job) -> tuple[float, float]:
         booking = self.earliest(head, self._clock.time)

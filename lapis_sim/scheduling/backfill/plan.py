@@ -39,6 +39,8 @@ class Plan:
         #: The start of each reservation
         self.starts: dict[Job, float] = {}
         self.drones: dict[Drone, None] = {}
+        #: The earliest time that a move of the last sweep left free
+        self._vacated = inf
         self._only: Drone | None = None
         #: The drones that can take any job that fits now
         self.open = RankedAutoClusters()
@@ -83,12 +85,20 @@ class Plan:
         start = self.cores.earliest(job.cores, job.estimate, after)
         return Booking(start, start + job.estimate, job.cores) if start < inf else None
 
-    def pull_forward(self, jobs: Iterable[Job]) -> None:
-        """Move each reservation in turn to its earliest start, while the others stay."""
+    def pull_forward(self, jobs: Iterable[Job], freed_until: float) -> None:
+        """Move each reservation in turn to its earliest start, while the others stay.
+
+        Since the last call, room was given back only between now and `freed_until`.
+        """
         now, starts, earliest = self._clock.time, self.starts, self.cores.earliest
         step, cores, duration, start = self.cores.step, 0, 0.0, now
+        # A job can only move into room that is new: what was given back, or what a move has left.
+        widest = self.cores.highest(freed_until)
+        vacated, self._vacated = self._vacated, inf
         for job in jobs:
             old = starts[job]
+            if job.cores > widest and old <= vacated:
+                continue
             # Jobs come in batches, and one like the last cannot start before that.
             if job.cores != cores or job.estimate != duration or old < start:
                 cores, duration, start = job.cores, job.estimate, now
@@ -100,9 +110,13 @@ class Plan:
                     step(old, cores)
                     step(booking.end, -cores)
                     booking.start = starts[job] = start
-                    booking.end = start + duration
+                    booking.end = end = start + duration
                     step(start, -cores)
-                    step(booking.end, cores)
+                    step(end, cores)
+                    left = end if end > old else old
+                    if left < self._vacated:
+                        self._vacated = left
+                        vacated = min(vacated, left)
 
     def protect(self, head: Job) -> tuple[float, float]:
         """Keep the head's earliest start free, with no other reservation in the plan.

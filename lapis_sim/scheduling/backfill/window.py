@@ -1,6 +1,6 @@
 """The start window: of the orders of the first few jobs, the one whose last job ends first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from math import inf
 
 from lapis_sim.core.job import Job
@@ -26,6 +26,8 @@ class WindowSearch:
         self._jobs = list(jobs)
         self._fixed = max(len(jobs) - permuted, 0)
         self._latest = latest
+        self._half = sum(plan.cores.steps) / 2
+        self._seen: set[Hashable] = set()
         self._best: list[Job] | None = None
         self._best_end = inf
 
@@ -37,6 +39,12 @@ class WindowSearch:
 
     def _extend(self, placed: list[Job], left: list[Job], after: float, end: float) -> None:
         plan = self._plan
+        if len(placed) > 1 and len(left) > 2 and not plan.tells_drones_apart:
+            # Many orders leave the same jobs facing the same future, and the first of them wins.
+            state = (after, end, plan.cores.future(after), *left)
+            if state in self._seen:
+                return
+            self._seen.add(state)
         # More bookings only delay a job, so where each could go now bounds every order from here.
         bookings, bound = [], end
         for job in left:
@@ -51,6 +59,10 @@ class WindowSearch:
         if len(left) == 1:
             self._best, self._best_end = placed + left, bound
             return
+        # Jobs that each need more than half of the machine run one after the other.
+        if len(wide := [each for each in bookings if each.cores > self._half]) > 1:
+            in_turn = min([each.start for each in wide]) + sum([e.end - e.start for e in wide])
+            bound = max(bound, in_turn)
         tried = set()
         for index in range(max(len(left) - self._fixed, 1)):
             job, booking = left[index], bookings[index]
