@@ -49,4 +49,13 @@ def long_history(bench):
     bench.report(case, ads.y - table.y, "Y", 8)
 
 
-CASES = [small_pool, large_pool, distinct_jobs, long_history]
+def htcondor(bench):
+    taken = bench.run_htc(bench.htc(500_000, 5_000), "htcondor")
+    bench.report_time("`htcondor`, 500,000 jobs, 5,000 drones", taken, 25)
+    folder = bench.htc(100_000, 1_000, "--load", 1.5, "--distinct")
+    bench.report_time(
+        "... 100,000 distinct jobs, 1,000 drones, load 1.5", bench.run_htc(folder, "htcondor")
+    )
+
+
+CASES = [small_pool, large_pool, distinct_jobs, long_history, htcondor]

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         CondorClassadJobScheduler as CondorClassadJobScheduler,
     )
     from lapis_sim.scheduling.condor.cost import CondorJobScheduler as CondorJobScheduler
+    from lapis_sim.scheduling.condor.htcondor import HTCondorScheduler as HTCondorScheduler
     from lapis_sim.scheduling.drone_clusters import Bucket as Bucket
     from lapis_sim.scheduling.drone_clusters import Cluster as Cluster
     from lapis_sim.scheduling.drone_clusters import RankedAutoClusters as RankedAutoClusters
@@ -72,6 +73,7 @@ _MODULES = {
     "scheduling.base": ["JobScheduler"],
     "scheduling.condor.classad": ["CondorClassadJobScheduler"],
     "scheduling.condor.cost": ["CondorJobScheduler"],
+    "scheduling.condor.htcondor": ["HTCondorScheduler"],
     "scheduling.drone_clusters": [
         "Bucket",
         "Cluster",

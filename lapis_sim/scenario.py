@@ -14,6 +14,7 @@ from lapis_sim.core.errors import InputError
 from lapis_sim.core.events import Event
 from lapis_sim.core.settings import (
     CodeName,
+    FilePath,
     Period,
     PositiveCount,
     Seconds,
@@ -31,9 +32,15 @@ FORMAT = 1
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 #: The scheduler's other settings are checked against its class, when that is known.
-_SCHEDULER_PATHS: dict[str, Any] = {"name": CodeName, "estimates": CodeName}
+_SCHEDULER_PATHS: dict[str, Any] = {
+    "name": CodeName,
+    "estimates": CodeName,
+    "config": FilePath | None,
+}
 #: Tables whose keys are users' names, and so keep their spelling
-_NAMED_TABLES = frozenset({"pools", "attributes", "where"})
+_NAMED_TABLES = frozenset(
+    {"pools", "attributes", "where", "priority_factors", "groups", "score_parameters", "set"}
+)
 
 
 class Scenario(Settings, frozen=True, kw_only=True):
@@ -117,7 +124,8 @@ class Scenario(Settings, frozen=True, kw_only=True):
         if "scheduler.name" in changes and "name" in self.scheduler:
             # A result's scenario lists every default, which another scheduler need not know.
             defaults = registry.defaults_of(registry.find_scheduler(self.scheduler["name"]))
-            own = self.scheduler.items()
+            defaults = _without_none(msgspec.to_builtins(defaults, enc_hook=str))
+            own = tables["scheduler"].items()
             tables["scheduler"] = {k: v for k, v in own if k not in defaults or defaults[k] != v}
         for key, value in changes.items():
             _assign(tables, key, value)

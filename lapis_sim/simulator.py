@@ -242,7 +242,7 @@ class Simulator:
         context, recorder = self.context, self.context.recorder
         ends = {"until": self.scenario.until, "interrupt": context.clock.time}
         end = ends.get(ended_by, recorder.last_activity) or 0.0
-        self.scheduler.finish_run()
+        self.scheduler.finish_run(end)
         if recorder.open:
             explain_unfinished(context, self.scheduler, ended_by, end)
         if self._added:

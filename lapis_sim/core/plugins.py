@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 from zlib import crc32
 
+import msgspec
+
 from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.settings import convert_table
 
@@ -96,6 +98,10 @@ def parameters(factory: Callable[..., Any], supplied: int) -> dict[str, Paramete
         functions = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
         supplied += 1
     found: dict[str, Parameter] = {}
+    if own := getattr(factory, "own_settings", None):
+        defaults = msgspec.structs.asdict(own())
+        hints = get_type_hints(own, include_extras=True)
+        found = {name: Parameter(hints[name], default) for name, default in defaults.items()}
     for function in functions:
         if not inspect.isfunction(function):
             break

@@ -21,6 +21,7 @@ Count = Annotated[int, Meta(ge=0, le=limits.CORES)]
 PositiveCount = Annotated[int, Meta(ge=1, le=limits.CORES)]
 Factor = Annotated[float, Meta(gt=0, le=limits.AMOUNT)]
 Number = Annotated[float, Meta(ge=-limits.AMOUNT, le=limits.AMOUNT)]
+Quantity = Annotated[float, Meta(ge=0, le=limits.AMOUNT)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 #: Made absolute when read: from the scenario's folder, or else from the working directory
 FilePath = Annotated[str, Meta(min_length=1, extra={"path": "file"})]

@@ -39,6 +39,7 @@ class Trace:
     - `cores`, `memory`, `disk` (bytes) and `request:NAME` for named resources, or else zero
     - `used:memory`, `used:disk` and `used:NAME`
     - `pieces`: into how many equal parts the job may be split to span drones
+    - `jobprio`, `clusterid` and the other numbers by which HTCondor orders jobs
     - `file`, `record` and `line`: where the job came from
     """
 

@@ -14,6 +14,8 @@ COLUMNS = frozenset(
     "memoryusage diskusage_raw remotesyscpu remoteusercpu clusterid procid "
     "requestgpus lastremotewallclocktime acctgroupuser jobstartdate jobcurrentstartdate".split()
 )
+#: What orders a submitter's jobs under the `htcondor` scheduler
+_ORDERING = "prejobprio1 prejobprio2 jobprio postjobprio1 postjobprio2 clusterid procid".split()
 _NOT_NAMED = frozenset({"cpus", "memory", "disk", "walltime", "runtime", "time"})
 
 
@@ -44,6 +46,9 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
     numbers["submit"] = jobs.within(submit, "QDate", limits.TIME)
     _read_requests(batch, jobs)
     _read_usage(batch, numbers)
+    for name in _ORDERING:
+        if name in batch and (values := batch.numbers_if_all_are(name)):
+            numbers[name] = values
     if started := [n for n in ("JobCurrentStartDate", "JobStartDate") if n in batch]:
         numbers["recorded_wait"] = [
             start - time if start >= time else nan
@@ -69,15 +74,13 @@ def _read_requests(batch: Batch, jobs: JobRecords) -> None:
     numbers["limit"] = batch.numbers("RequestWalltime")
     for name in batch.names:
         resource = name.removeprefix("request")
-        if resource != name and resource.isalnum() and resource not in _NOT_NAMED:
-            faults = dict(batch.faults)
-            amounts = batch.numbers(name)
-            if batch.faults == faults or resource == "gpus":
-                numbers[f"request:{resource}"] = jobs.request(amounts, name)
-                if f"{resource}usage" in batch:
-                    numbers[f"used:{resource}"] = batch.numbers(f"{resource}usage")
-            else:  # such as RequestedChroot: an attribute, and no resource
-                batch.faults = faults
+        if resource == name or not resource.isalnum() or resource in _NOT_NAMED:
+            continue
+        # Some, such as RequestedChroot, are text and no resource.
+        if amounts := batch.numbers(name) if resource == "gpus" else batch.numbers_if_all_are(name):
+            numbers[f"request:{resource}"] = jobs.request(amounts, name)
+            if f"{resource}usage" in batch:
+                numbers[f"used:{resource}"] = batch.numbers(f"{resource}usage")
 
 
 def _read_usage(batch: Batch, numbers: dict[str, Sequence[float]]) -> None:

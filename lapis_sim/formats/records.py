@@ -43,6 +43,13 @@ class Batch(ABC):
     def texts(self, name: str) -> Sequence[str]:
         """The column as text, which is empty where a record has none."""
 
+    def numbers_if_all_are(self, name: str) -> Sequence[float] | None:
+        """For a column that may as well hold text."""
+        earlier, self.faults = self.faults, {}
+        numbers = self.numbers(name)
+        faults, self.faults = self.faults, earlier
+        return None if faults else numbers
+
     def times(self, name: str) -> Sequence[float]:
         """The column as Unix times; dates may be written out."""
         before = dict(self.faults)

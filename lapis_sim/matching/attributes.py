@@ -59,7 +59,7 @@ class JobAttributes:
         }
         self._fixed = {name: to_source(value, True) for name, value in (fixed | dict(ad)).items()}
         self._columns: dict[str, list[Source]] = {}
-        self._computed: dict[str, Callable[[Job], Source]] = {
+        self.computed: dict[str, Callable[[Job], Source]] = {
             "requestcpus": lambda job: job.cores,
             "requestmemory": lambda job: ceil(job.memory / MIB),
             "requestdisk": lambda job: ceil(job.disk / KIB),
@@ -70,10 +70,10 @@ class JobAttributes:
         }
 
     def names(self) -> set[str]:
-        return {*self._fixed, *self._computed, *self._trace.attribute_names}
+        return {*self._fixed, *self.computed, *self._trace.attribute_names}
 
     def always_has(self, name: str) -> bool:
-        return name in self._fixed or name in self._computed
+        return name in self._fixed or name in self.computed
 
     def load(self, names: Iterable[str]) -> None:
         self._trace.load_attributes(
@@ -92,14 +92,14 @@ class JobAttributes:
         """Every value that the attribute has on some job, or None if it is computed."""
         if name in self._fixed:
             return {self._fixed[name]}
-        return None if name in self._computed else set(self._column(name)) or {None}
+        return None if name in self.computed else set(self._column(name)) or {None}
 
     def getter(self, name: str) -> Callable[[Job], Source]:
         if name in self._fixed:
             fixed = self._fixed[name]
             return lambda job: fixed
-        if name in self._computed:
-            return self._computed[name]
+        if name in self.computed:
+            return self.computed[name]
         column = self._column(name)
         return (lambda job: column[job.row]) if column else lambda job: None
 

@@ -299,7 +299,7 @@ class ClassAdMatchmaker(Matchmaker):
     def warnings(self) -> list[str]:
         found = []
         for rank, formula in zip(self._ranks, self._all_ranks, strict=True):
-            if formula.results and rank.label not in self._numeric_ranks:
+            if formula.results and rank.label and rank.label not in self._numeric_ranks:
                 missing = self._never_defined(rank)
                 found.append(f"{rank.label} never gave a number" + _undefined(missing))
         return found

@@ -62,6 +62,12 @@ def read_macros(text: str, separator: str | None = None) -> dict[str, str]:
     return macros
 
 
+def read_dump(text: str) -> dict[str, str]:
+    """The assignments that `condor_config_val -dump` prints, most of which are no expressions."""
+    assignments = map(_ASSIGNMENT.match, _joined(text).split("\n"))
+    return {found[1].lower(): found[2].strip() for found in assignments if found}
+
+
 def expand(text: str, macros: Mapping[str, str]) -> str:
     """Replace each `$(NAME)` and `$(NAME:default)`."""
 
@@ -86,12 +92,17 @@ def _bounded(text: str, extra: int = 0) -> str:
     return text
 
 
-def _statements(text: str) -> Iterator[str]:
-    """Lines without comments, joined where one plainly goes on in the next."""
+def _joined(text: str) -> str:
+    """Without comments, and with each block or continued line on one line."""
     text = re.sub(r"^[ \t]*#.*\n?", "", text.replace("\r\n", "\n"), flags=re.M)
     text = _BLOCK.sub(lambda block: f"{block[1]} = " + block[3].replace("\n", " "), text)
+    return re.sub(r"\\[ \t]*\n", " ", text)
+
+
+def _statements(text: str) -> Iterator[str]:
+    """The lines, joined where one plainly goes on in the next."""
     pending = ""
-    for line in filter(str.strip, re.sub(r"\\[ \t]*\n", " ", text).split("\n")):
+    for line in filter(str.strip, _joined(text).split("\n")):
         goes_on = line.lstrip().startswith(("&&", "||", "?", ":")) or pending.endswith(("&&", "||"))
         if pending and not (goes_on or (is_open(pending) and not _ASSIGNMENT.match(line))):
             yield pending

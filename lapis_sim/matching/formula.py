@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
+from lapis_sim.core.job import Job
 from lapis_sim.core.memo import Memo
-from lapis_sim.matching.attributes import Dependencies
+from lapis_sim.matching.attributes import Attributes, Dependencies
 from lapis_sim.matching.library import Evaluator
 from lapis_sim.matching.text import Source
 
@@ -46,3 +47,19 @@ class Formula(Generic[_T]):
 
     def __call__(self, values: Values) -> _T:
         return self.results[self.key(values)]
+
+
+class PairFormula:
+    """An expression for any job and drone, where the two are not in clusters."""
+
+    def __init__(self, attributes: Attributes, text: str, of_job: bool) -> None:
+        reads = attributes.dependencies(text, of_job)
+        names = [(True, name) for name in reads.job] + [(False, name) for name in reads.drone]
+        layout = {name: place for place, name in enumerate(names)}
+        self._formula: Formula[Any] = Formula(text, of_job, reads, layout, lambda value: value)
+        self._of_job = [attributes.jobs.getter(name) for name in reads.job]
+        self._drones, self._of_drone = attributes.drones, reads.drone
+
+    def __call__(self, job: Job, drone: Any) -> Any:
+        of_drone = [self._drones.get(drone, name) for name in self._of_drone]
+        return self._formula((*[get(job) for get in self._of_job], *of_drone))

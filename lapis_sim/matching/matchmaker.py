@@ -13,6 +13,7 @@ Order = tuple[float, ...]
 
 
 class Rank(NamedTuple):
+    #: What a warning calls it; empty for a default, of which none warns
     label: str
     text: str
     of_job: bool

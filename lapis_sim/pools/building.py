@@ -57,6 +57,9 @@ def _machines(name: str, settings: PoolSettings, assumptions: Assumptions) -> li
             count=row.count if settings.count is None else settings.count,
             resources=row.resources | resources,
             site=settings.site or row.site,
+            partitionable=row.partitionable
+            if settings.partitionable is None
+            else settings.partitionable,
             attributes=row.attributes
             | attributes
             | {"sitename": settings.site or row.site or None},

@@ -16,4 +16,5 @@ class PoolSettings(Settings, frozen=True, kw_only=True):
     resources: dict[str, Count] = msgspec.field(default_factory=dict)
     site: str | None = None
     attributes: dict[str, Scalar] = msgspec.field(default_factory=dict)
+    partitionable: bool | None = None
     ignore_resources: tuple[str, ...] = ()

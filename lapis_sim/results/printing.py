@@ -34,6 +34,13 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     if summary["requeues"]:
         wasted = f"{summary['wasted_core_hours']:,.1f} core-hours wasted"
         rows.append(("Requeues", f"{summary['requeues']:,}, {wasted}"))
+    if summary.get("claimed_unused_core_hours"):
+        rows.append(
+            ("Claims", f"{summary['claimed_unused_core_hours']:,.1f} core-hours claimed but unused")
+        )
+    for label, key in ("Config", "config_used"), ("Not used", "config_not_used"):
+        if summary.get(key):
+            rows.append((label, ", ".join(summary[key])))
     rows += [
         ("Assumed", f"{name.replace('_', ' ')}: {round(amount, 1):,}")
         for name, amount in summary["assumptions"].items()

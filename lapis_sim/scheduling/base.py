@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from math import ceil, inf
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import usim
 
@@ -44,6 +44,13 @@ class JobScheduler:
     """
 
     context: Context
+    #: A `Settings` class whose fields are keyword arguments too, for policies that have many
+    own_settings: ClassVar[Any] = None
+
+    @classmethod
+    def complete_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Add to a scenario's settings, before the defaults fill in the rest."""
+        return given
 
     def __init__(
         self,
@@ -351,5 +358,5 @@ class JobScheduler:
         """What keeps a job from ever starting, if the policy can tell."""
         return None
 
-    def finish_run(self) -> None:
-        """The run is over: the place to add to `context.recorder`."""
+    def finish_run(self, end: float) -> None:
+        """The run is over, at the time `end`: the place to add to `context.recorder`."""

@@ -61,6 +61,9 @@ class RankedClusters(ABC):
         self.matchmaker = ranking if isinstance(ranking, Matchmaker) else Matchmaker()
         #: After a search that found nothing: whether a drone's load alone stood in the way
         self.depends_on_load = False
+        #: A search passes over drones with more free cores than this, and notes that it did
+        self.core_limit = inf
+        self.over_limit = False
         self._kinds: dict[Drone, Hashable] = {}
         #: Only drones with a free core have an entry
         self._entries: dict[Drone, Entry] = {}
@@ -159,6 +162,9 @@ class RankedClusters(ABC):
                 break
             if not admits[shelf.kind] or (named and not head[-1].has_named(named)):
                 continue
+            if shelf.cores > self.core_limit:
+                self.over_limit = self.over_limit or shelf.first(memory, disk) is not None
+                continue
             entry = head if head[-3] <= memory and head[-2] <= disk else shelf.first(memory, disk)
             while entry is not None and accepts is not None and not accepts(entry[-1]):
                 self.depends_on_load = True
@@ -171,7 +177,7 @@ class RankedClusters(ABC):
                     best = entry
         if best is None:
             return None
-        if accepts is None and order is None:
+        if accepts is None and order is None and self.core_limit == inf:
             self._last_need, self._last_view, self._last_best = need, view, best
         drone: Drone = best[-1]
         return drone
@@ -182,7 +188,11 @@ class RankedClusters(ABC):
         drone = entry[-1]
         if len(self.changed) > 1 or drone not in self.changed or drone not in self._kinds:
             return False
-        if self._last_need is None or not drone.fits(self._last_need):
+        if (
+            drone.free_cores > self.core_limit
+            or self._last_need is None
+            or not drone.fits(self._last_need)
+        ):
             return False
         free = (drone.free_cores, drone.free_memory, drone.free_disk)
         return bool(self.matchmaker.order(drone) + free < entry)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from lapis_sim.core import plugins
@@ -10,6 +11,7 @@ from lapis_sim.core.errors import InputError
 from lapis_sim.scheduling.base import JobScheduler
 
 BUILT_IN = {
+    "htcondor": "lapis_sim.scheduling.condor.htcondor:HTCondorScheduler",
     "classad": "lapis_sim.scheduling.condor.classad:CondorClassadJobScheduler",
     "condor": "lapis_sim.scheduling.condor.cost:CondorJobScheduler",
     "fcfs": "lapis_sim.scheduling.backfill.fcfs:FcfsScheduler",
@@ -18,7 +20,7 @@ BUILT_IN = {
     "conservative": "lapis_sim.scheduling.backfill.conservative:ConservativeScheduler",
 }
 #: By the origin of the first trace
-DEFAULTS = {"htcondor": "classad", "swf": "easy"}
+DEFAULTS = {"htcondor": "htcondor", "swf": "easy"}
 
 SchedulerFactory = Callable[..., JobScheduler]
 
@@ -44,6 +46,8 @@ def build_scheduler(
     factory: SchedulerFactory, given: Mapping[str, Any]
 ) -> tuple[JobScheduler, dict[str, Any]]:
     """The scheduler, and all its settings with the defaults filled in."""
+    if isinstance(factory, type) and issubclass(factory, JobScheduler):
+        given = factory.complete_settings(deepcopy(dict(given)))
     settings = plugins.settings_for(factory, given, "scheduler")
     scheduler = factory(Arrivals(), **settings)
     if not isinstance(scheduler, JobScheduler) or not hasattr(scheduler, "arrivals"):

@@ -275,6 +275,6 @@ class BackfillScheduler(JobScheduler):
             raise NoMatch
         return placement
 
-    def finish_run(self) -> None:
+    def finish_run(self, end: float) -> None:
         if self.score is not None:
             self._recorder.assumptions["scores_without_a_value"] = self.score.undefined

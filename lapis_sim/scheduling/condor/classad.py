@@ -57,9 +57,15 @@ class CondorClassadJobScheduler(MatchingScheduler):
 
     @cached_property
     def _attributes(self) -> Attributes:
+        return self._new_attributes()
+
+    def _cycle_length(self) -> float | None:
+        return self.interval or None
+
+    def _new_attributes(self) -> Attributes:
         recorded = self.applies_recorded_policy()
         return Attributes(
-            JobAttributes(self.context, self.job_ad, recorded, self.interval or None),
+            JobAttributes(self.context, self.job_ad, recorded, self._cycle_length()),
             DroneAttributes(self.context, self.machine_ad),
         )
 
@@ -77,5 +83,4 @@ class CondorClassadJobScheduler(MatchingScheduler):
             return Matchmaker()
         from lapis_sim.matching.classads import ClassAdMatchmaker
 
-        vars(self).pop("_attributes", None)
-        return ClassAdMatchmaker(self.context, self._attributes, self.job_ad, ranks)
+        return ClassAdMatchmaker(self.context, self._new_attributes(), self.job_ad, ranks)

@@ -1,6 +1,6 @@
 """Waiting jobs in autoclusters, and a cycle's walk through them in queue order."""
 
-from bisect import bisect_right, insort
+from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Hashable, Iterator
 from heapq import heapify, heappop, heappush
@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from lapis_sim.core.first_fit import Entry, FirstFitList
-from lapis_sim.core.job import Job
+from lapis_sim.core.job import WAITING, Job
 from lapis_sim.core.resources import Resources
 from lapis_sim.matching.matchmaker import JobView
 from lapis_sim.pools.drone import Drone
@@ -31,8 +31,20 @@ class Autocluster:
         #: The fewest free cores that could serve come first
         self.lane = (1 if spans else need.cores, view.family, need.named, spans)
         #: (place in the queue, job), in order
-        self.jobs: deque[tuple[Any, Job]] = deque()
+        self.jobs: deque[tuple[int, Job]] = deque()
         self.entry: Entry | None = None
+
+    def job_at(self, place: int) -> Job | None:
+        """None if that job has left the queue since its turn was noted."""
+        jobs = self.jobs
+        index = 0 if not jobs or jobs[0][0] >= place else bisect_left(jobs, (place,))
+        return jobs[index][1] if index < len(jobs) and jobs[index][0] == place else None
+
+    def take_turn_after(self, place: int, turns: list[Any]) -> None:
+        jobs = self.jobs
+        index = 0 if not jobs or jobs[0][0] > place else bisect_left(jobs, (place + 1,))
+        if index < len(jobs):
+            heappush(turns, (jobs[index][0], inf, self))
 
     def could_use(self, placement: Placement) -> bool:
         if self.spans or not isinstance(placement, Drone) or self.view.accepts is None:
@@ -57,15 +69,18 @@ class JobClusters:
     def __len__(self) -> int:
         return len(self._cluster_of)
 
-    def __iter__(self) -> Iterator[Autocluster]:
-        return (cluster for cluster in self._clusters.values() if cluster.jobs)
+    def in_order(self) -> list[tuple[Job, Autocluster]]:
+        entries = sorted(
+            (*entry, cluster) for cluster in self._clusters.values() for entry in cluster.jobs
+        )
+        return [(job, cluster) for _, job, cluster in entries]
 
-    def add(self, job: Job, need: Resources, view: JobView, place: Any) -> None:
-        """`place` orders the queue, and is unique."""
-        key = (view, need.cores, need.memory, need.disk, need.named, job.pieces)
+    def add(self, job: Job, view: JobView, place: int, tag: Hashable = None) -> None:
+        """`place` orders the queue, and is unique. Jobs with different tags stay apart."""
+        key = (view, job.cores, job.memory, job.disk, job.named, job.pieces, tag)
         cluster = self._clusters.get(key)
         if cluster is None:
-            cluster = self._clusters[key] = Autocluster(key, need, view, job.pieces > 1)
+            cluster = self._clusters[key] = Autocluster(key, job, view, job.pieces > 1)
         self._cluster_of[job] = cluster
         if cluster.jobs and place > cluster.jobs[-1][0]:
             cluster.jobs.append((place, job))
@@ -99,51 +114,74 @@ class JobClusters:
                     del self._lanes[cluster.lane]
         self._changed.clear()
 
-    def matches(self, drones: RankedClusters) -> Iterator[tuple[Job, Resources, Placement]]:
-        """In queue order, each job that finds a place. The caller starts it, or stops asking."""
+    def within(self, room: Resources, every_job: bool) -> Iterator[tuple[Job, JobView]]:
+        """In queue order, the first job of each autocluster that fits. Start at most one."""
+        if every_job:
+            yield from ((job, each.view) for job, each in self.in_order() if room.covers(job))
+            return
+        if self._changed:
+            self._refile()
+        cores, memory, disk = room.cores, room.memory, room.disk
+        lanes = self._lanes
+        turns = [
+            entry for key in lanes if key[0] <= cores and (entry := lanes[key].first(memory, disk))
+        ]
+        heapify(turns)
+        while turns:
+            turn = heappop(turns)
+            cluster = turn[-1]
+            if room.covers(cluster.need):
+                yield cluster.jobs[0][1], cluster.view
+            if following := lanes[cluster.lane].first(memory, disk, turn):
+                heappush(turns, following)
+
+    def matches(self, drones: RankedClusters) -> Iterator[tuple[Job, Placement]]:
+        """In queue order, each job that finds a place.
+
+        If the caller does not start it, its autocluster is passed over from then on.
+        """
         self.unsettled = False
         most_cores = drones.most_cores()
         self._refile()
-        # Entries of the lanes stand for a cluster's first job, the others name a job by its index.
+        # Every turn ends with its cluster. Those from a lane are its entries, and so are longer.
         turns: list[Any] = [lane.head for key, lane in self._lanes.items() if key[0] <= most_cores]
         heapify(turns)
         ceilings: dict[Hashable, tuple[float, float]] = {}
         refused: list[Autocluster] = []
         while turns:
             turn = heappop(turns)
-            cluster = turn[-1]
-            leads_lane = turn is cluster.entry
-            index = 0 if leads_lane else turn[1]
-            place, job = cluster.jobs[index]
+            place, cluster = turn[0], turn[-1]
             need, view = cluster.need, cluster.view
-            placement: Placement | None = drones.best(need, view)
-            if placement is None and cluster.spans:
-                placement = drones.spread(job, view)
-            if placement is None and drones.depends_on_load:
-                refused.append(cluster)
-            if leads_lane:
-                lane = self._lanes[cluster.lane]
-                following = lane.first(*ceilings.get(cluster.lane, _UNBOUNDED), turn)
-                if following is not None and placement is None and not cluster.spans:
+            job = cluster.job_at(place)
+            placement: Placement | None = None
+            if job is not None:
+                placement = drones.best(need, view) or (
+                    drones.spread(job, view) if cluster.spans else None
+                )
+                if placement is None and drones.depends_on_load:
+                    refused.append(cluster)
+            if len(turn) > 3 and (lane := self._lanes.get(cluster.lane)) is not None:
+                following = lane.first(*ceilings.get(cluster.lane, _UNBOUNDED), (place, inf))
+                if following and job is not None and placement is None and not cluster.spans:
                     ceiling = ceilings[cluster.lane] = drones.ceiling(need, view)
-                    following = lane.first(*ceiling, turn)
-                if following is not None:
+                    following = lane.first(*ceiling, (place, inf))
+                if following:
                     heappush(turns, following)
-            if placement is None:
-                continue
-            yield job, need, placement
-            if index < len(cluster.jobs):
-                heappush(turns, (cluster.jobs[index][0], index, cluster))
-            if refused:
-                self._reconsider(refused, placement, place, turns)
+            if job is not None:
+                if placement is None:
+                    continue
+                yield job, placement
+                if job.state is WAITING:
+                    continue
+                if refused:
+                    self._reconsider(refused, placement, place, turns)
+            cluster.take_turn_after(place, turns)
 
     def _reconsider(
-        self, refused: list[Autocluster], placement: Placement, place: Any, turns: list[Any]
+        self, refused: list[Autocluster], placement: Placement, place: int, turns: list[Any]
     ) -> None:
         """Requirements such as `Cpus < 4` can hold on a drone only after it took another job."""
         for cluster in [cluster for cluster in refused if cluster.could_use(placement)]:
             self.unsettled = True
             refused.remove(cluster)
-            index = bisect_right(cluster.jobs, place, key=lambda entry: entry[0])
-            if index < len(cluster.jobs):
-                heappush(turns, (cluster.jobs[index][0], index, cluster))
+            cluster.take_turn_after(place, turns)

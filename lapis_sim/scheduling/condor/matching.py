@@ -71,7 +71,13 @@ class MatchingScheduler(JobScheduler):
         for drone in self._drones:
             self._ranked.add(drone)
         for job in self._waiting:
-            self._job_queued(job)
+            self._file(job, matchmaker)
+
+    def _file(self, job: Job, matchmaker: Matchmaker) -> None:
+        self._clusters.add(job, matchmaker.view(job), job.order)
+
+    def _all_drones(self) -> Iterable[Bucket]:
+        return _AllDrones(self._ranked)
 
     def register_drone(self, drone: Drone) -> None:
         super().register_drone(drone)
@@ -91,7 +97,7 @@ class MatchingScheduler(JobScheduler):
 
     def _job_queued(self, job: Job) -> bool:
         if self._matchmaker is not None:
-            self._clusters.add(job, job, self._matchmaker.view(job), job.order)
+            self._file(job, self._matchmaker)
         return True
 
     def _job_dequeued(self, job: Job) -> None:
@@ -108,12 +114,12 @@ class MatchingScheduler(JobScheduler):
     def _decide(self) -> None:
         matchmaker, unsettled = self._catch_up(), False
         if self.autocluster and not self._hooks_match:
-            for job, _, placement in self._clusters.matches(self._ranked):
+            for job, placement in self._clusters.matches(self._ranked):
                 self.start(job, placement)
             unsettled = self._clusters.unsettled
         else:
             for job in self.job_queue:
-                unsettled |= self._start_if_matched(job, _AllDrones(self._ranked))
+                unsettled |= self._start_if_matched(job, self._all_drones())
         if self._waiting and (unsettled or (self.interval and matchmaker.reads_clock)):
             self.request_pass()
 
@@ -142,5 +148,5 @@ class MatchingScheduler(JobScheduler):
             self._objections[key] = self.matchmaker.objection(job, drones, idle)
         return self._objections[key]
 
-    def finish_run(self) -> None:
+    def finish_run(self, end: float) -> None:
         self._recorder.warnings += self.matchmaker.warnings()

@@ -1,0 +1,69 @@
+"""Claims: the part of a drone that a submitter holds, for one job after another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil, inf
+
+import msgspec
+
+from lapis_sim.core.job import Job
+from lapis_sim.core.resources import KIB, MIB, Resources
+from lapis_sim.pools.drone import Drone
+from lapis_sim.scheduling.condor.accountant import Submitter
+
+
+class Claim(msgspec.Struct, eq=False, gc=False):
+    submitter: Submitter
+    drone: Drone
+    size: Resources
+    since: float
+    #: False once the claim must end with its job
+    reusable: bool = True
+
+
+class SlotCutter:
+    """Decides how large a slot a job gets."""
+
+    def __init__(self, memory_mib: float, disk_kib: float) -> None:
+        self._memory, self._disk = float(ceil(memory_mib * MIB)), float(ceil(disk_kib * KIB))
+
+    def size(self, job: Job, drone: Drone) -> Resources:
+        memory, disk = drone.free_memory, drone.free_disk
+        if not drone.partitionable:
+            named = tuple((name, free) for name, free in drone.free_named.items() if 0 < free < inf)
+            return Resources(
+                drone.free_cores,
+                memory if memory < inf else job.memory,
+                disk if disk < inf else job.disk,
+                tuple((dict(job.named) | dict(named)).items()),
+            )
+        rounded = Resources(
+            job.cores,
+            _round_up(job.memory, self._memory),
+            _round_up(job.disk, self._disk),
+            job.named,
+        )
+        # As in HTCondor, a request that fits only as it was made is not rounded.
+        return rounded if rounded.memory <= memory and rounded.disk <= disk else job
+
+
+def _round_up(amount: float, step: float) -> float:
+    return max(ceil(amount / step), 1) * step if step else amount
+
+
+@contextmanager
+def seen_as_slot(claim: Claim) -> Iterator[Drone]:
+    """The drone with the claim's size as its free amounts, like the ad of a dynamic slot."""
+    drone, size = claim.drone, claim.size
+    free = drone.free_cores, drone.free_memory, drone.free_disk, drone.free_named
+    drone.free_cores = size.cores
+    drone.free_memory = size.memory if drone.free_memory < inf else inf
+    drone.free_disk = size.disk if drone.free_disk < inf else inf
+    drone.free_named = {
+        name: dict(size.named).get(name, 0) if amount < inf else inf
+        for name, amount in free[3].items()
+    }
+    try:
+        yield drone
+    finally:
+        drone.free_cores, drone.free_memory, drone.free_disk, drone.free_named = free

@@ -1,0 +1,50 @@
+"""The settings of the `htcondor` scheduler, with HTCondor's defaults."""
+
+from typing import Annotated
+
+import msgspec
+
+from lapis_sim.core import limits
+from lapis_sim.core.settings import Factor, FilePath, Mebibytes, Period, Quantity, Seconds, Settings
+from lapis_sim.scheduling.condor.defrag import DefragSettings
+from lapis_sim.scheduling.condor.groups import GroupSettings
+
+PRE_JOB_RANK = (
+    "(10000000 * My.Rank) + (1000000 * (RemoteOwner =?= UNDEFINED)) - (100000 * Cpus) - Memory"
+)
+POST_JOB_RANK = (
+    "(RemoteOwner =?= UNDEFINED) * "
+    "(ifthenElse(isUndefined(KFlops), 1000, Kflops) - SlotID - 1.0e10*(Offline=?=True))"
+)
+PREEMPTION_RANK = (
+    "(RemoteUserPrio * 1000000) - ifThenElse(isUndefined(TotalJobRuntime), 0, TotalJobRuntime)"
+)
+
+#: -1 stands for "for ever"
+Worklife = Annotated[float, msgspec.Meta(ge=-1, le=limits.TIME, extra={"unit": "s"})]
+Kibibytes = Annotated[float, msgspec.Meta(ge=0, le=limits.AMOUNT, extra={"unit": "KiB"})]
+
+
+class NegotiatorSettings(Settings, frozen=True, kw_only=True):
+    config: FilePath | None = None
+    interval: Period = 60.0
+    cycle_delay: Seconds = 20.0
+    pre_job_rank: str = PRE_JOB_RANK
+    post_job_rank: str = POST_JOB_RANK
+    memory_quantum: Mebibytes = 128.0
+    disk_quantum: Kibibytes = 1024.0
+    consumption_policy: bool = False
+    claim_leftovers: bool = True
+    claim_worklife: Worklife = 1200.0
+    priority_halflife: Period = 86400.0
+    priority_factor: Factor = 1000.0
+    priority_factors: dict[str, Factor] = msgspec.field(default_factory=dict)
+    groups: dict[str, GroupSettings] = msgspec.field(default_factory=dict)
+    accept_surplus: bool = False
+    quota_oversubscription: bool = True
+    concurrency_limits: dict[str, Quantity] = msgspec.field(default_factory=dict)
+    defrag: DefragSettings = msgspec.field(default_factory=DefragSettings)
+    preemption: bool = False
+    preemption_requirements: str = "false"
+    preemption_rank: str = PREEMPTION_RANK
+    retirement_time: Seconds | None = None
