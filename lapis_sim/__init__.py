@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from lapis_sim.core.resources import MIB as MIB
     from lapis_sim.matching.wrapped import WrappedClassAd as WrappedClassAd
     from lapis_sim.pools.drone import Drone as Drone
+    from lapis_sim.pools.group import PoolGroup as PoolGroup
     from lapis_sim.pools.pool import Pool as Pool
     from lapis_sim.pools.pool import StaticPool as StaticPool
+    from lapis_sim.pools.settings import Terms as Terms
     from lapis_sim.results.debug_log import DebugLog as DebugLog
     from lapis_sim.results.result import Result as Result
     from lapis_sim.scenario import Scenario as Scenario
@@ -61,7 +63,9 @@ _MODULES = {
     "core.resources": ["GIB", "KIB", "MIB"],
     "matching.wrapped": ["WrappedClassAd"],
     "pools.drone": ["Drone"],
+    "pools.group": ["PoolGroup"],
     "pools.pool": ["Pool", "StaticPool"],
+    "pools.settings": ["Terms"],
     "results.debug_log": ["DebugLog"],
     "results.result": ["Result"],
     "scenario": ["Scenario"],

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
@@ -24,7 +24,7 @@ from lapis_sim.core.settings import (
 )
 from lapis_sim.formats.text import read_text
 from lapis_sim.pools.settings import PoolSettings
-from lapis_sim.results.settings import ResultSettings
+from lapis_sim.results.settings import Monitoring, ResultSettings
 from lapis_sim.scheduling import registry
 from lapis_sim.workload.settings import Workload
 
@@ -59,6 +59,7 @@ class Scenario(Settings, frozen=True, kw_only=True):
     pools: dict[str, PoolSettings] = msgspec.field(default_factory=dict)
     #: `name`, and the keyword arguments of that scheduler
     scheduler: dict[str, Any] = msgspec.field(default_factory=dict)
+    monitoring: Monitoring = msgspec.field(default_factory=Monitoring)
     results: ResultSettings = msgspec.field(default_factory=ResultSettings)
 
     @classmethod
@@ -94,6 +95,7 @@ class Scenario(Settings, frozen=True, kw_only=True):
         *,
         jobs: Paths = (),
         pool: Paths = (),
+        dynamic_pool: Paths = (),
         procs: int | None = None,
         scheduler: str | None = None,
         seed: int | None = None,
@@ -109,9 +111,16 @@ class Scenario(Settings, frozen=True, kw_only=True):
         changes: dict[str, Any] = {}
         if files := _paths(jobs):
             changes["workload.files"] = files
-        if procs is not None or _paths(pool):
-            scenario = msgspec.structs.replace(scenario, procs=None, pools={})
-            changes["pools"] = _pools_of(_paths(pool))
+        static, dynamic = _paths(pool), _paths(dynamic_pool)
+        replaced = {False: bool(static) or procs is not None, True: bool(dynamic)}
+        kept = {
+            n: p for n, p in scenario.pools.items() if not replaced[p.dynamic or bool(p.members)]
+        }
+        scenario = msgspec.structs.replace(
+            scenario, pools=kept, procs=None if replaced[False] else scenario.procs
+        )
+        if static or dynamic:
+            changes["pools"] = _pools_of(static, dynamic, kept)
         flags = {"procs": procs, "scheduler.name": scheduler, "seed": seed, "until": until}
         changes |= {key: value for key, value in flags.items() if value is not None}
         return scenario.replace(changes).replace(settings or {})
@@ -197,12 +206,14 @@ def _paths(paths: Paths) -> list[str]:
     ]
 
 
-def _pools_of(files: list[str]) -> dict[str, dict[str, Any]]:
+def _pools_of(static: list[str], dynamic: list[str], taken: Container[str]) -> dict[str, Any]:
     """A pool for each file, named after it."""
-    pools: dict[str, dict[str, Any]] = {}
-    for file in files:
+    pools: dict[str, Any] = {}
+    for number, file in enumerate([*static, *dynamic], 1):
         name = Path(file).name.split(".")[0] or "pool"
-        pools[name if name not in pools else f"{name}{len(pools) + 1}"] = {"file": file}
+        while name in pools or name in taken:
+            name += str(number)
+        pools[name] = {"file": file, "dynamic": number > len(static)}
     return pools
 
 

@@ -19,10 +19,11 @@ from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.events import Event, repeat
 from lapis_sim.core.monitor import Monitor
 from lapis_sim.core.process_state import on_interrupt, rare_collections
-from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.traces import open_trace
-from lapis_sim.pools.building import build_pool, read_machines
+from lapis_sim.pools.building import read_machines
 from lapis_sim.pools.drone import Drone
+from lapis_sim.pools.fleet import Controller, Fleet
+from lapis_sim.pools.group import PoolGroup
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.results.collect import collect
 from lapis_sim.results.folder import check_target
@@ -69,19 +70,21 @@ class Simulator:
         self.scheduler = self._build_scheduler(scheduler, files[0].origin)
         assumptions = Assumptions()
         machines = read_machines(scenario.pools, assumptions)
-        if scenario.procs is not None and scenario.pools:
-            raise InputError("the machine comes from `procs` or from pools, not from both")
-        self._procs = scenario.procs or _stated_procs(files)
+        if scenario.procs is not None and not all(
+            scenario.pools[name].dynamic for name in machines
+        ):
+            raise InputError("the machine comes from `procs` or from static pools, not from both")
         with rare_collections():
             trace = load_trace(files, scenario.workload)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
         self.context = Context(trace, scenario.seed, kill_over, scenario.monitor_interval)
         self.context.recorder.assumptions.add(assumptions)
         self.scheduler.attach(self.context)
-        self.pools: list[Pool] = []
-        names: set[str] = set()
-        for name, rows in machines.items():
-            self._add_pool(build_pool(name, scenario.pools[name], rows, self.scheduler, names))
+        self._fleet = Fleet(self.scheduler)
+        self.pools = self._fleet.pools
+        if scenario.procs is not None:
+            self._add_machine(scenario.procs)
+        self._fleet.add_from_settings(scenario.pools, machines)
         self._processes = [plugins.load(name, "process") for name in scenario.processes]
         self._processes += processes
         self.context.recorder.monitors += [plugins.load(n, "monitor")() for n in scenario.monitors]
@@ -116,15 +119,21 @@ class Simulator:
         self.scenario = msgspec.structs.replace(self.scenario, scheduler={"name": name, **settings})
         return scheduler
 
-    def add_pool(self, pool: Pool) -> None:
-        """Add a pool whose drones are made for `self.scheduler`."""
-        self._add_pool(pool)
+    def add_pool(
+        self, pool: Pool | PoolGroup, controller: Controller = "queue", **settings: Any
+    ) -> None:
+        """Add a pool whose drones are made for `self.scheduler`.
+
+        :param controller: for a dynamic pool, a name or a class; None leaves the demand to you
+        :param settings: the controller's keyword arguments
+        """
+        self._fleet.add(pool, controller, settings)
         self._added.append(f"the pool {pool.name}")
 
-    def _add_pool(self, pool: Pool) -> None:
-        pool.name = pool.name or f"pool{len(self.pools) + 1}"
-        pool.attach(self.context)
-        self.pools.append(pool)
+    def _add_machine(self, procs: int) -> None:
+        ignored = named_requests(self.context.trace, ())
+        whole = Drone(self.scheduler, {"cores": procs}, None, ignored, name="machine")
+        self._fleet.add(StaticPool(lambda: whole, 1, name="machine"), None, {})
 
     def add_process(self, process: ProcessFunction) -> None:
         """Run `await process(simulator)` from the start, until it or the run ends."""
@@ -169,7 +178,7 @@ class Simulator:
             check_target(Path(out), overwrite)
         resources = self.prepare()
         with rare_collections(), on_interrupt(self.interrupt):
-            ended_by = self._simulate(resources)
+            ended_by = self._simulate(resources, overwrite)
             result = self._collect(ended_by, resources)
             if out is not None:
                 result.save(out, overwrite)
@@ -181,11 +190,10 @@ class Simulator:
         """Check what needs all parts, and return the named resources that count."""
         trace, offer = self.context.trace, self.context.offer
         if not self.pools:
-            if self._procs is None:
+            procs = max((file.procs for file in self.trace_files if file.procs), default=None)
+            if procs is None:
                 raise InputError("there is no machine: give --pool FILE or --procs N")
-            requested = named_requests(trace, ())
-            whole = Drone(self.scheduler, {"cores": self._procs}, None, requested, name="machine")
-            self._add_pool(StaticPool(lambda: whole, 1, name="machine"))
+            self._add_machine(procs)
         resources = named_requests(trace, offer.named)
         stated = sorted({"memory", "disk", "gpus"}.union(*(shape.total for shape in offer.counts)))
         for key, names in self._named_resources():
@@ -202,9 +210,10 @@ class Simulator:
         for name, pool in self.scenario.pools.items():
             yield f"pools.{name}.ignore_resources", pool.ignore_resources
 
-    def _simulate(self, resources: list[str]) -> str:
+    def _simulate(self, resources: list[str], overwrite: bool) -> str:
         context, clock = self.context, self.context.clock
         with ExitStack() as stack:
+            self._open_monitoring(overwrite, stack)
             stack.enter_context(clock.running())
             for monitor in context.recorder.monitors:
                 monitor.run_started(context)
@@ -213,12 +222,25 @@ class Simulator:
                     repeat(clock, context.monitor_interval, context.monitor_interval, monitor.tick)
             for pool in self.pools:
                 clock.spawn(pool.run())
-            clock.spawn(self.scheduler.run())
             jobs = jobs_of(context.trace, resources)
             clock.spawn(job_to_queue_scheduler(jobs, self.scheduler.arrivals))
-            for process in self._processes:
-                clock.spawn(process(self))
+            for process in self.scheduler.run(), *self._fleet.controllers():
+                clock.spawn(process)
+            for start in self._processes:
+                clock.spawn(start(self))
             return self._advance()
+
+    def _open_monitoring(self, overwrite: bool, stack: ExitStack) -> None:
+        settings = self.scenario.monitoring
+        if settings.file or settings.tcp or settings.telegraf:
+            from lapis_sim.results.lapis_records import LapisRecords
+            from lapis_sim.results.sinks import open_sinks
+
+            sinks, waiting = (
+                open_sinks(settings, overwrite, stack),
+                self.scheduler.job_queue.__len__,
+            )
+            self.add_monitor(LapisRecords(sinks, self.pools, waiting, settings.calendar_time))
 
     def _advance(self) -> str:
         """Run the clock, and say what ended the run."""
@@ -240,7 +262,11 @@ class Simulator:
 
     def _collect(self, ended_by: str, resources: list[str]) -> Result:
         context, recorder = self.context, self.context.recorder
-        ends = {"until": self.scenario.until, "interrupt": context.clock.time}
+        ends = {
+            "until": self.scenario.until,
+            "interrupt": context.clock.time,
+            "stall": max(recorder.last_activity, recorder.last_shutdown),
+        }
         end = ends.get(ended_by, recorder.last_activity) or 0.0
         self.scheduler.finish_run(end)
         if recorder.open:
@@ -256,11 +282,9 @@ class Simulator:
             "epoch": context.trace.epoch,
         }
         settings = self.scenario.results
-        return collect(context, settings, end, resources, heading, self.scenario.to_toml())
-
-
-def _stated_procs(files: list[TraceFile]) -> int | None:
-    return max((file.procs for file in files if file.procs), default=None)
+        return collect(
+            context, self.pools, settings, end, resources, heading, self.scenario.to_toml()
+        )
 
 
 def run(

@@ -118,7 +118,7 @@ def test_a_lost_job_is_requeued_and_its_attempt_recorded():
 
     result = simulate([job(cores=2)], [machine(2, count=2)], processes=[outage])
     assert result.jobs.select("starting_time", "drone").rows() == [(60, "pool-2")]
-    assert result.attempts.select("finish_time", "reason").rows() == [(30, "drone shut down")]
+    assert result.attempts.select("finish_time", "reason").rows() == [(30, "drone lost: shut down")]
     assert result.summary["wasted_core_hours"] == pytest.approx(60 / 3600)
 
 

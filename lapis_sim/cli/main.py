@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from lapis_sim._version import __version__
+from lapis_sim.cli import lapis
 from lapis_sim.cli.cqsim import cqsim
 from lapis_sim.cli.results import check, export
 from lapis_sim.cli.run import run
@@ -27,12 +28,18 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, check, export, filter_, cqsim],
+    commands=[run, check, export, filter_, cqsim, lapis.static, lapis.dynamic, lapis.hybrid],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="lapis-sim")
-def main() -> None:
+@lapis.group_options
+@click.pass_context
+def main(context: click.Context, /, **for_lapis: Any) -> None:
     """Simulate batch systems and data grids."""
+    given = [name for name, value in for_lapis.items() if value is not None and value is not False]
+    if given and context.invoked_subcommand not in ("static", "dynamic", "hybrid"):
+        flag = given[0].replace("_", "-")
+        raise click.UsageError(f"--{flag} goes before static, dynamic and hybrid only")
 
 
 def command() -> None:

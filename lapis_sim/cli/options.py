@@ -28,6 +28,9 @@ input_options = together(
         "--jobs", multiple=True, metavar="FILE", help="A job trace; several merge by time."
     ),
     click.option("--pool", multiple=True, metavar="FILE", help="A pool of machines."),
+    click.option(
+        "--dynamic-pool", multiple=True, metavar="FILE", help="A pool that follows the demand."
+    ),
     click.option("--procs", type=int, metavar="N", help="One machine with N processors."),
     click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Any scenario key."),
 )

@@ -25,9 +25,13 @@ def run(out: Path | None, overwrite: bool, verbose: int, **flags: Any) -> None:
 
     Flags override the scenario file, which overrides the defaults.
     """
+    simulate(build_scenario(**flags), out, overwrite, watchers(verbose))
+
+
+def watchers(verbose: int) -> list["Monitor"]:
     from lapis_sim.results.debug_log import DebugLog
 
-    simulate(build_scenario(**flags), out, overwrite, [DebugLog(verbose)] if verbose else [])
+    return [DebugLog(verbose)] if verbose else []
 
 
 def simulate(
@@ -51,7 +55,9 @@ def simulate(
             if out is None:
                 with suppress(OSError):
                     folder.rmdir()  # only if the run failed and left it empty
-    click.echo(f"{result!r}\n{'Results':<12} {folder}")
+    click.echo(f"{result!r}\n{'Results':<12} {folder}", err=scenario.monitoring.file == "-")
+    if "monitoring_error" in result.summary:
+        raise click.ClickException(f"{result.summary['monitoring_error']}; the results are whole")
     if result.summary["partial"]:
         raise KeyboardInterrupt
     return result

@@ -22,8 +22,11 @@ from usim._primitives.task import Task
 END: Final = 0
 ARRIVAL: Final = 1
 PROCESS: Final = 2
-PASS: Final = 3
-OBSERVE: Final = 4
+CONTROL: Final = 3
+PASS: Final = 4
+OBSERVE: Final = 5
+
+_TURNS = 1e15
 
 Process = Coroutine[Any, Any, Any]
 
@@ -31,7 +34,7 @@ Process = Coroutine[Any, Any, Any]
 class Clock(Loop):
     """A usim event loop with phases and callbacks. `time` is the present, in seconds."""
 
-    __slots__ = ("_horizon", "_instants", "_scope", "_times", "_turns")
+    __slots__ = ("_horizon", "_instants", "_scope", "_times", "_turn", "_turns")
     time: float
     activity: Any
 
@@ -40,7 +43,8 @@ class Clock(Loop):
         #: A heap of the times that have events, and for each of them a heap of its events
         self._times: list[float] = []
         self._instants: dict[float, list[tuple[float, Callable[[Any], object], Any]]] = {}
-        self._turns = [count(phase * 1e15, 1.0) for phase in range(OBSERVE + 1)]
+        self._turns = [count(phase * _TURNS, 1.0) for phase in range(OBSERVE + 1)]
+        self._turn = 0.0
         self._horizon = inf
         self._scope = _RootScope()
 
@@ -63,6 +67,11 @@ class Clock(Loop):
         return self._scope.do(process, volatile=True)
 
     @property
+    def phase(self) -> int:
+        """That of the event which is running."""
+        return int(self._turn // _TURNS)
+
+    @property
     def next_event(self) -> float:
         return self._times[0] if self._times else inf
 
@@ -74,7 +83,7 @@ class Clock(Loop):
             self.time = now = heappop(times)
             events = instants[now]
             while events:
-                _, callback, argument = heappop(events)
+                self._turn, callback, argument = heappop(events)
                 callback(argument)
             del instants[now]
 

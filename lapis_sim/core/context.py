@@ -45,10 +45,18 @@ class Context:
 
 
 class Scheduling(Protocol):
-    """The scheduler, as drones see it."""
+    """The scheduler, as drones and pools see it."""
 
     context: Context
     max_requeues: int
+
+    @property
+    def next_pass(self) -> float: ...
+
+    @property
+    def depends_on_time(self) -> bool: ...
+
+    def suits(self, job: Job, drone: Any) -> bool: ...
 
     def register_drone(self, drone: Any) -> None: ...
 

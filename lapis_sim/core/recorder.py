@@ -44,6 +44,9 @@ class DroneLife:
     down: float = nan
     reason: str = ""
 
+    def paid_seconds(self, end: float) -> float:
+        return max(min(end, self.down) - self.requested, 0.0)
+
 
 class Recorder:
     def __init__(self, clock: Clock, jobs: int) -> None:
@@ -68,6 +71,7 @@ class Recorder:
         self.open = jobs
         #: When a job last arrived, started or ended
         self.last_activity = 0.0
+        self.last_shutdown = 0.0
 
     def job_submitted(self, job: Job) -> None:
         self.last_activity = self._clock.time
@@ -117,7 +121,8 @@ class Recorder:
 
     def drone_down(self, drone: Any, reason: str) -> None:
         life = self.drones[drone]
-        life.down, life.reason = self._clock.time, reason
+        life.down = self.last_shutdown = self._clock.time
+        life.reason = reason
         for monitor in self.monitors if life.up >= 0 else ():
             monitor.drone_unregistered(drone)
 

@@ -32,6 +32,8 @@ _DRONE_DEFAULTS: dict[str, Value] = {
     "state": "Unclaimed",
     "activity": "Idle",
     "mycurrenttime": Expression(NOW),
+    "timetolive": Expression(f"isUndefined(RetireTime) ? ExpectedLifetime : RetireTime - {NOW}"),
+    "remaininglifetime": Expression("TimeToLive"),
     "clockmin": Expression(f"({NOW} + (UtcOffset ?: 0)) / 60 % 1440"),
     "clockday": Expression(f"(({NOW} + (UtcOffset ?: 0)) / 86400 + 4) % 7"),
 }
@@ -136,7 +138,15 @@ class DroneAttributes:
             for prefix in ("total", "totalslot")
             for name in ("cpus", "memory", "disk", *self._named)
         }
-        own = {"name", "machine", "sitename", "pool", "partitionableslot"}
+        own = {
+            "name",
+            "machine",
+            "sitename",
+            "pool",
+            "partitionableslot",
+            "retiretime",
+            "expectedlifetime",
+        }
         return {*self.live, *self._ad, *_DRONE_DEFAULTS, *recorded, *totals, *own}
 
     def always_has(self, name: str) -> bool:
@@ -195,6 +205,10 @@ class DroneAttributes:
             "sitename": drone.sitename,
             "pool": drone.pool_name,
             "partitionableslot": drone.partitionable,
+            "retiretime": int(self._context.trace.epoch + drone.retire_time)
+            if drone.retire_time < inf
+            else None,
+            "expectedlifetime": int(min(drone.expected_lifetime, 2**31 - 1)),
         }
         return own.get(name, _DRONE_DEFAULTS.get(name))
 

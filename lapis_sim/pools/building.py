@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 from math import inf
 from pathlib import Path
 
@@ -15,18 +16,31 @@ from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.settings import PoolSettings
 
+_OF_GROUPS = ("members", "controller", "controller_settings", "decorators", "dynamic")
+
 
 def read_machines(
     pools: Mapping[str, PoolSettings], assumptions: Assumptions
 ) -> dict[str, list[Machines]]:
-    machines = {name: _machines(name, settings, assumptions) for name, settings in pools.items()}
-    for name, rows in machines.items():
-        if any(row.count == inf for row in rows):
-            source = pools[name].file
+    machines = {}
+    for name, settings in pools.items():
+        if not settings.members:
+            machines[name] = _machines(name, settings, assumptions)
+        elif settings != PoolSettings(**{key: getattr(settings, key) for key in _OF_GROUPS}):
+            raise InputError(f"pools.{name} is a group, so it has only {', '.join(_OF_GROUPS)}")
+    static = [name for name in machines if not pools[name].dynamic]
+    for name in static:
+        if pools[name].is_controlled or pools[name].init:
+            raise InputError(f"pools.{name} has a controller or `init`, so it needs dynamic = true")
+        if any(row.count == inf for row in machines[name]):
             raise InputError(
-                f"{source}: a Count of None is unlimited, which a static pool cannot be"
+                f"{pools[name].file}: a missing Count is unlimited, as only a dynamic pool can be"
             )
-    if sum(row.count for rows in machines.values() for row in rows) > limits.DRONES:
+    at_start = sum(row.count for name in static for row in machines[name])
+    if (
+        at_start + sum(pools[name].init * len(rows) for name, rows in machines.items())
+        > limits.DRONES
+    ):
         raise InputError(f"the pools have more than {limits.DRONES:,} drones")
     return machines
 
@@ -35,14 +49,14 @@ def _machines(name: str, settings: PoolSettings, assumptions: Assumptions) -> li
     if settings.file is not None:
         rows = read_pool(Path(settings.file), assumptions)
     elif settings.cores is not None:
-        rows = [Machines(1, {})]
+        rows = [Machines(inf if settings.dynamic else 1, {})]
     else:
         raise InputError(f"pools.{name} needs a `file`, or `cores`")
     if settings.count is not None and len(rows) > 1:
         raise InputError(
             f"pools.{name}.count needs one kind of machine, but {settings.file} has {len(rows)}"
         )
-    resources: dict[str, float] = {key.lower(): count for key, count in settings.resources.items()}
+    resources: dict[str, float] = {key.lower(): n for key, n in settings.resources.items()}
     for resource, amount, unit in (
         ("cores", settings.cores, 1.0),
         ("memory", settings.memory, MIB),
@@ -68,19 +82,23 @@ def _machines(name: str, settings: PoolSettings, assumptions: Assumptions) -> li
     ]
 
 
-def build_pool(
+def build_pools(
     name: str, settings: PoolSettings, rows: list[Machines], scheduler: Scheduling, names: set[str]
-) -> Pool:
-    """`names` holds the drones' names so far, which stay unique across pools."""
+) -> list[Pool]:
+    """One static pool, or a dynamic one for each row. `names` holds the drones' names so far."""
 
-    def drones() -> Iterator[Drone]:
-        number = 0
+    def drones(rows: list[Machines], prefix: str) -> Iterator[Drone]:
+        # A dynamic pool's first drone is its sample, which never runs.
+        numbers = count(0 if settings.dynamic else 1)
         for row in rows:
             attributes = row.attributes_at(scheduler.context.trace.epoch)
-            for copy in range(1, int(row.count) + 1):
-                number += 1
-                own = row.name and (row.name if row.count == 1 else f"{row.name}-{copy}")
-                unique = own or f"{name}-{number}"
+            for copy in count() if settings.dynamic else range(1, int(row.count) + 1):
+                number, single = next(numbers), row.count == 1 and not settings.dynamic
+                unique = (
+                    (row.name if single else f"{row.name}-{copy}")
+                    if row.name
+                    else f"{prefix}-{number}"
+                )
                 while unique in names:
                     unique = f"{unique}#{len(names) + 1}"
                 names.add(unique)
@@ -95,4 +113,17 @@ def build_pool(
                     real_ad=row.real_ad,
                 )
 
-    return StaticPool(drones().__next__, int(sum(row.count for row in rows)), name=name)
+    if not settings.dynamic:
+        total = int(sum(row.count for row in rows))
+        return [StaticPool(drones(rows, name).__next__, total, name=name, terms=settings)]
+    labels = [name] if len(rows) == 1 else [f"{name}.{n}" for n in range(1, len(rows) + 1)]
+    return [
+        Pool(
+            drones([row], label).__next__,
+            capacity=row.count,
+            init=settings.init,
+            name=label,
+            terms=settings,
+        )
+        for row, label in zip(rows, labels, strict=True)
+    ]

@@ -1,8 +1,9 @@
 """A worker node, which runs many jobs at once."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from math import inf
-from typing import Protocol
+from typing import Any, Protocol
 
 import usim
 
@@ -63,11 +64,16 @@ class Drone(Capacity):
         self.index = -1
         #: What each job holds here
         self.jobs: dict[Job, Resources] = {}
-        self.is_up = False
+        self.takes_jobs = False
+        #: When the drone will expire or have a downtime; before its boot, how long it will live
+        self.retire_time = self.expected_lifetime = inf
+        #: The pool that must know if the drone goes down
+        self.owner: Any = None
         #: Told whenever a job comes or goes
         self.watcher: Callable[[Drone], None] | None = None
         self._empty = empty
         self._is_down = False
+        self._boots = 1
 
     def __repr__(self) -> str:
         return f"<Drone {self.name}>"
@@ -118,23 +124,37 @@ class Drone(Capacity):
 
     def come_up(self) -> None:
         if not self._is_down:
-            self.is_up = True
             self.context.recorder.drone_up(self)
-            self.scheduler.register_drone(self)
+            self.take_jobs(True)
+
+    def take_jobs(self, takes: bool) -> None:
+        if takes != self.takes_jobs:
+            self.takes_jobs = takes
+            (self.scheduler.register_drone if takes else self.scheduler.unregister_drone)(self)
+
+    def successor(self) -> "Drone":
+        """The same machine, to be booted again."""
+        drone = copy(self)
+        Capacity.__init__(drone, self.total, self.ignored)
+        drone.jobs, drone.watcher, drone.retire_time, drone._is_down = {}, None, inf, False
+        drone._boots += 1
+        drone.name = f"{self.name.removesuffix(f'~{self._boots}')}~{drone._boots}"
+        return drone
 
     async def shutdown(self) -> None:
         """Leave the scheduler. Jobs that still run here are lost, and requeued."""
-        self.go_down("shut down")
+        if self.owner is None:
+            self.go_down("shut down")
+        else:
+            self.owner.lose(self, "shut down")
 
     def go_down(self, reason: str) -> None:
         if self._is_down:
             return
         self._is_down = True
-        if self.is_up:
-            self.is_up = False
-            self.scheduler.unregister_drone(self)
+        self.take_jobs(False)
         for job in list(self.jobs):
-            self.evict(job, f"drone {reason}")
+            self.evict(job, f"drone lost: {reason}")
         self.context.recorder.drone_down(self, reason)
 
     def book(self, job: Job, share: Resources) -> None:
@@ -147,7 +167,7 @@ class Drone(Capacity):
 
     def _unbook(self, job: Job) -> None:
         self.give_back(self.jobs.pop(job))
-        if self.is_up:
+        if self.takes_jobs:
             self.scheduler.update_drone(self)
         if self.watcher is not None:
             self.watcher(self)

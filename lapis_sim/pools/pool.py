@@ -1,24 +1,38 @@
 """Pools of drones."""
 
+from collections import OrderedDict, deque
 from collections.abc import Callable
-from math import inf
+from heapq import nsmallest
+from itertools import islice
+from math import ceil, floor, inf, isnan
 
 import usim
 
-from lapis_sim.core.clock import END, PROCESS
+from lapis_sim.core import limits
+from lapis_sim.core.clock import PROCESS
 from lapis_sim.core.context import Context
+from lapis_sim.core.distributions import mean_of
+from lapis_sim.core.errors import PolicyError
 from lapis_sim.pools.drone import Drone
+from lapis_sim.pools.life import Lives
+from lapis_sim.pools.load import PoolLoad
+from lapis_sim.pools.settings import Terms
+
+_SURPLUS = "retired"
 
 
 class Pool:
     """Requests and retires drones so that their number follows `demand`.
 
     :param make_drone: returns a new drone
-    :param capacity: the most drones at once
-    :param init: the drones to request at the start
+    :param capacity: the most drones at once, counting those that boot, drain or are in repair
+    :param init: the demand at the start
+    :param terms: how the drones come and go, and what they cost
     """
 
     context: Context
+    #: An idle drone that is never started, to tell what the pool could run
+    sample: Drone
 
     def __init__(
         self,
@@ -27,22 +41,48 @@ class Pool:
         capacity: float = inf,
         init: int = 0,
         name: str | None = None,
+        terms: Terms | None = None,
     ) -> None:
         self.make_drone = make_drone
         self.capacity = capacity
         self.name = name or ""
-        #: Those that boot or are up
+        self.terms = terms or Terms()
+        #: All that boot, are ready or drain
         self.drones: dict[Drone, None] = {}
-        self._demand = float(init)
+        self.ready: dict[Drone, None] = {}
+        #: The ready drones without a job, and since when
+        self.idle: OrderedDict[Drone, float] = OrderedDict()
+        self._booting: dict[Drone, None] = {}
+        self._draining: dict[Drone, str] = {}
+        self._in_repair = 0
+        self._demand: float = min(init, capacity)
+        #: The demand in whole drones
+        self._target = int(self._demand)
+        #: Each time that the demand changed, and by how much
+        self.demand_steps = [(0.0, self._demand)]
+        #: Told when the demand or the drones that take jobs change
+        self.listeners: list[Callable[[Pool], None]] = []
+        #: Told when a job comes to a drone or leaves it
+        self.load_listeners: list[Callable[[Pool], None]] = []
+        #: Whether jobs wait that the pool could run
+        self.is_wanted: Callable[[], bool] = lambda: False
+        self._load: PoolLoad | None = None
         self._made = 0
-        self._prepared: list[Drone] = []
-        self._running = self._adjusting = False
+        self._adjusting = True
+        self._idle_check = -inf
 
     def attach(self, context: Context) -> None:
         """Join a run, and announce what the pool could offer."""
         self.context = context
-        self._prepared = [self._make()]
-        context.offer.add(self._prepared[0], self.capacity)
+        self.lives = Lives(self)
+        self._announce()
+
+    def _announce(self) -> None:
+        self.sample = self.make_drone()
+        self.sample.pool_name, self.sample.name = self.name, self.sample.name or self.name
+        if self.terms.lifetime is not None:
+            self.sample.expected_lifetime = mean_of(self.terms.lifetime)
+        self.context.offer.add(self.sample, self.capacity)
 
     def _make(self) -> Drone:
         drone = self.make_drone()
@@ -52,72 +92,220 @@ class Pool:
         return drone
 
     async def run(self) -> None:
-        self._running = True
+        """Follow the demand. That takes callbacks only, so the pool has nothing to wait for."""
         self._adjust()
         await usim.eternity
 
     @property
     def demand(self) -> float:
+        """The drones that are wanted. It stays between 0 and the capacity."""
         return self._demand
 
     @demand.setter
     def demand(self, value: float) -> None:
-        self._demand = min(max(value, 0), self.capacity)
-        self._adjust_soon()
+        if isnan(value) or min(value, self.capacity) > limits.DRONES:
+            raise PolicyError(f"the demand of pool {self.name} cannot be {value}")
+        value = min(max(value, 0), self.capacity)
+        # A fraction rounds away from the supply, or a factor such as 1.1 could never move a small
+        # pool. A falling demand never raises the target, or the pool would flap.
+        target = ceil(value - 1e-9) if value > len(self.ready) else floor(value + 1e-9)
+        if value < self._demand:
+            target = min(target, self._target)
+        if value != self._demand:
+            self.demand_steps.append((self.context.clock.time, value - self._demand))
+            self._demand = value
+            self._tell()
+        if target != self._target:
+            self._target = target
+            self.adjust_soon()
 
     @property
     def supply(self) -> float:
-        """The drones that are up."""
-        return sum(drone.is_up for drone in self.drones)
+        """The drones that take jobs."""
+        return len(self.ready)
 
     @property
     def allocation(self) -> float:
-        return sum(drone.allocation for drone in self.drones) / (self.supply or 1)
+        """The mean over the drones that take jobs. With none: 1 if jobs wait for one, else 0."""
+        return self._means()[0]
 
     @property
     def utilisation(self) -> float:
-        return sum(drone.utilisation for drone in self.drones) / (self.supply or 1)
+        """As `allocation`."""
+        return self._means()[1]
 
-    def _adjust_soon(self, _: object = None) -> None:
-        if self._running and not self._adjusting:
+    def _means(self) -> tuple[float, float]:
+        if not self.ready:
+            return (float(self.is_wanted()),) * 2
+        if self._load is None:
+            self._load = PoolLoad(self.ready)
+            for drone in self.ready:
+                drone.watcher = self._drone_changed
+        return self._load.means()
+
+    @property
+    def busy(self) -> int:
+        """The ready drones that have a job."""
+        return len(self.ready) - len(self.idle)
+
+    @property
+    def spare(self) -> float:
+        """How many drones could be free for new jobs, now or after their boot."""
+        return self.capacity - self.busy - len(self._draining) - self._in_repair
+
+    def _tell(self) -> None:
+        for listener in self.listeners:
+            listener(self)
+
+    def adjust_soon(self, _: object = None) -> None:
+        if not self._adjusting:
             self._adjusting = True
             self.context.clock.call_at(self.context.clock.time, PROCESS, self._adjust)
 
     def _adjust(self, _: object = None) -> None:
         self._adjusting = False
-        while len(self.drones) + 1 <= self._demand:
-            self._launch(self._prepared.pop() if self._prepared else self._make())
-        for drone in [drone for drone in self.drones if drone.empty()]:
-            if len(self.drones) - 1 >= self._demand:
-                del self.drones[drone]
-                drone.go_down("retired")
-
-    def _launch(self, drone: Drone) -> None:
-        self.drones[drone] = None
-        drone.request()
-        if drone.scheduling_duration:
-            clock = self.context.clock
-            clock.call_at(clock.time + drone.scheduling_duration, END, Drone.come_up, drone)
+        if len(self._booting) + len(self.ready) < self._target:
+            self._grow()
         else:
-            drone.come_up()
-        if not isinstance(self, StaticPool):
-            drone.watcher = self._adjust_soon
+            self._shrink(len(self._booting) + len(self.ready) - self._target)
+        self._tell()
+
+    def _grow(self) -> None:
+        lacking = self._target - len(self._booting) - len(self.ready)
+        surplus = (drone for drone, reason in self._draining.items() if reason == _SURPLUS)
+        for drone in list(islice(surplus, lacking)):
+            del self._draining[drone]
+            lacking -= 1
+            self._make_ready(drone)
+            drone.take_jobs(True)
+        if self.context.clock.time >= self.lives.paused_until:
+            for _ in range(int(min(lacking, self.capacity - len(self.drones) - self._in_repair))):
+                drone = self._make()
+                self.drones[drone] = self._booting[drone] = None
+                drone.owner = self
+                drone.request()
+                self.lives.boot(drone)
+
+    def _shrink(self, surplus: int) -> None:
+        """Boots are called off first, then idle drones go, and only then are busy ones drained."""
+        while surplus and self._booting:
+            surplus -= 1
+            self.lose(next(reversed(self._booting)), "boot called off")
+        busy = (drone for drone in self.ready if drone not in self.idle)
+        for drone in nsmallest(max(surplus - len(self.idle), 0), busy, key=lambda d: len(d.jobs)):
+            surplus -= 1
+            (self.lose if self.terms.drain == "forced" else self.drain)(drone, _SURPLUS)
+        clock = self.context.clock
+        for drone, since in list(islice(self.idle.items(), surplus)):
+            due = since + self.terms.idle_timeout
+            if due <= clock.time:
+                self.lose(drone, _SURPLUS)
+                continue
+            if not clock.time < self._idle_check <= due:
+                self._idle_check = due
+                clock.call_at(due, PROCESS, self.adjust_soon)
+            break
+
+    def booted(self, drone: Drone) -> None:
+        del self._booting[drone]
+        self._make_ready(drone)
+        drone.come_up()
+        self._tell()
+
+    def _make_ready(self, drone: Drone) -> None:
+        self.ready[drone] = None
+        if self._watches_drones():
+            drone.watcher = self._drone_changed
+            self._drone_changed(drone)
+
+    def _watches_drones(self) -> bool:
+        return True
+
+    def _drone_changed(self, drone: Drone) -> None:
+        if self._load is not None:
+            self._load.changed[drone] = None
+            for listener in self.load_listeners:
+                listener(self)
+        if drone not in self.ready:
+            if not drone.jobs and drone in self._draining:
+                self.context.clock.call_at(self.context.clock.time, PROCESS, self._drained, drone)
+        elif drone.empty():
+            if drone not in self.idle:
+                self.idle[drone] = self.context.clock.time
+                self.adjust_soon()
+        elif drone in self.idle:
+            del self.idle[drone]
+            self._tell()
+
+    def _drained(self, drone: Drone) -> None:
+        if drone in self._draining and not drone.jobs:
+            self.lose(drone, self._draining[drone])
+
+    def _set_aside(self, drone: Drone) -> None:
+        for group in self._booting, self.ready, self.idle, self._draining:
+            group.pop(drone, None)
+        if self._load is not None:
+            self._load.changed[drone] = None
+        self.adjust_soon()
+
+    def drain(self, drone: Drone, reason: str) -> None:
+        """The drone takes no more jobs, and shuts down when its last one has ended."""
+        if not drone.jobs:
+            self.lose(drone, reason)
+        elif drone in self.drones:
+            self._set_aside(drone)
+            self._draining[drone] = reason
+            drone.watcher = self._drone_changed
+            drone.take_jobs(False)
+
+    def lose(self, drone: Drone, reason: str, gap: float = 0.0) -> None:
+        """The drone goes down now, with its jobs. Its place stays empty for `gap` seconds."""
+        if drone not in self.drones:
+            return
+        del self.drones[drone]
+        self._set_aside(drone)
+        drone.go_down(reason)
+        self._in_repair += 1
+        clock = self.context.clock
+        clock.call_at(clock.time + gap, PROCESS, self._repaired, drone)
+
+    def _repaired(self, drone: Drone) -> None:
+        self._in_repair -= 1
+        self.adjust_soon()
 
 
 class StaticPool(Pool):
-    """`capacity` drones, there from the start whatever the demand."""
+    """`capacity` drones from the start. One that fails or expires is replaced by its like."""
 
     def __init__(
-        self, make_drone: Callable[[], Drone], capacity: int = 0, *, name: str | None = None
+        self,
+        make_drone: Callable[[], Drone],
+        capacity: int = 0,
+        *,
+        name: str | None = None,
+        terms: Terms | None = None,
     ) -> None:
-        super().__init__(make_drone, capacity=capacity, init=capacity, name=name)
+        super().__init__(make_drone, capacity=capacity, init=capacity, name=name, terms=terms)
+        self._waiting: deque[Drone] = deque()
 
-    def attach(self, context: Context) -> None:
-        self.context = context
-        self._prepared = [self._make() for _ in range(int(self.capacity))]
-        for drone in self._prepared:
-            context.offer.add(drone)
-        self._prepared.reverse()
+    def _announce(self) -> None:
+        self._waiting.extend([Pool._make(self) for _ in range(self._target)])
+        for drone in self._waiting:
+            self.context.offer.add(drone)
 
-    def _adjust_soon(self, _: object = None) -> None:
+    def _make(self) -> Drone:
+        return self._waiting.popleft()
+
+    def _watches_drones(self) -> bool:
+        return self._load is not None
+
+    def _shrink(self, surplus: int) -> None:
         pass
+
+    def _repaired(self, drone: Drone) -> None:
+        if self.context.recorder.drones[drone].reason == "shut down":
+            self.capacity -= 1
+            self.demand = self.capacity
+        else:
+            self._waiting.append(drone.successor())
+        super()._repaired(drone)

@@ -1,11 +1,67 @@
 """A `[pools.NAME]` table of a scenario."""
 
+from typing import Any, Literal
+
 import msgspec
 
-from lapis_sim.core.settings import Count, FilePath, Mebibytes, PositiveCount, Scalar, Settings
+from lapis_sim.core.distributions import Distribution, mean_of
+from lapis_sim.core.errors import InputError
+from lapis_sim.core.settings import (
+    CodeName,
+    Count,
+    FilePath,
+    Fraction,
+    Mebibytes,
+    Period,
+    PositiveCount,
+    Quantity,
+    Scalar,
+    Seconds,
+    Settings,
+)
 
 
-class PoolSettings(Settings, frozen=True, kw_only=True):
+class Downtime(Settings, frozen=True, kw_only=True):
+    start: Seconds
+    duration: Period
+    every: Period | None = None
+
+    def __post_init__(self) -> None:
+        if self.every is not None and self.every <= self.duration:
+            raise InputError("a downtime that repeats must be shorter than its period")
+
+
+class Terms(Settings, frozen=True, kw_only=True):
+    """How a pool's drones come and go, and what they cost."""
+
+    boot_delay: Seconds | Distribution = 0.0
+    boot_failure: Fraction = 0.0
+    backoff: Period = 60.0
+    max_backoff: Period = 3600.0
+    lifetime: Period | Distribution | None = None
+    drain: Literal["graceful", "forced"] = "graceful"
+    drain_notice: Seconds = 0.0
+    idle_timeout: Seconds = 60.0
+    mtbf: Period | None = None
+    repair_time: Seconds | Distribution = 0.0
+    downtimes: tuple[Downtime, ...] = ()
+    price: Quantity = 0.0
+    idle_watts: Quantity = 0.0
+    busy_watts: Quantity | None = None
+
+    def __post_init__(self) -> None:
+        if self.lifetime is not None and mean_of(self.lifetime) <= self.drain_notice:
+            raise InputError("`lifetime` must be longer than `drain_notice`")
+
+
+class Part(Settings, frozen=True, kw_only=True):
+    """A controller or decorator, and the keyword arguments for it."""
+
+    name: CodeName
+    settings: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
+class PoolSettings(Terms, frozen=True, kw_only=True):
     """Machines from a file, or described here. With a file, what is given here replaces its own."""
 
     file: FilePath | None = None
@@ -18,3 +74,14 @@ class PoolSettings(Settings, frozen=True, kw_only=True):
     attributes: dict[str, Scalar] = msgspec.field(default_factory=dict)
     partitionable: bool | None = None
     ignore_resources: tuple[str, ...] = ()
+    dynamic: bool = False
+    init: Count = 0
+    controller: CodeName = "queue"
+    controller_settings: dict[str, Any] = msgspec.field(default_factory=dict)
+    decorators: tuple[Part, ...] = ()
+    members: tuple[str, ...] = ()
+
+    @property
+    def is_controlled(self) -> bool:
+        """Whether any key that only a controller reads is set."""
+        return self.controller != "queue" or bool(self.controller_settings or self.decorators)

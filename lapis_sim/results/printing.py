@@ -31,6 +31,10 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         ]
     usage = f"{summary['utilisation']:.1%} of {summary['cores']:,} cores"
     rows.append(("Utilisation", f"{usage}, {summary['drone_hours']:,.1f} drone-hours"))
+    if summary["cost"] or summary["energy_kwh"]:
+        rows.append(("Cost", f"{summary['cost']:,.2f}, and {summary['energy_kwh']:,.1f} kWh"))
+    if summary["boot_failures"]:
+        rows.append(("Boots", f"{summary['boot_failures']:,} failed"))
     if summary["requeues"]:
         wasted = f"{summary['wasted_core_hours']:,.1f} core-hours wasted"
         rows.append(("Requeues", f"{summary['requeues']:,}, {wasted}"))

@@ -48,7 +48,7 @@ def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[
         "utilisation": min(held / up, 1.0) if up else 0.0,
         "cores": _most_cores(lives),
         "core_hours": held / 3600,
-        "drone_hours": fsum(max(min(end, life.down) - life.requested, 0) for life in lives) / 3600,
+        "drone_hours": fsum(life.paid_seconds(end) for life in lives) / 3600,
         "requeues": len(recorder.attempts),
         "wasted_core_hours": fsum((a.end - a.start) * cores[a.row] for a in recorder.attempts)
         / 3600,

@@ -354,6 +354,20 @@ class JobScheduler:
         """Whether the Requirements, Rank and START of real ads take part in matching."""
         return False
 
+    @property
+    def next_pass(self) -> float:
+        """When the waiting jobs are next tried; a time in the past if that is not planned."""
+        return (self._next_cycle - 1) * self.interval
+
+    @property
+    def depends_on_time(self) -> bool:
+        """Whether the answers of `suits` can change by time alone."""
+        return False
+
+    def suits(self, job: Job, drone: Drone) -> bool:
+        """Whether the policy would put the job on this idle drone. Controllers ask this."""
+        return True
+
     def why_waiting(self, job: Job) -> str | None:
         """What keeps a job from ever starting, if the policy can tell."""
         return None

@@ -65,6 +65,6 @@ async def job_to_queue_scheduler(job_generator: Iterable[Job], job_queue: usim.Q
         else:
             clock.call_at(job.submit_time, ARRIVAL, arrive, job)
 
-    clock.call_at(clock.time, PROCESS, arrive, next(jobs, None))
+    clock.call_at(clock.time, ARRIVAL, arrive, next(jobs, None))
     await done
     await job_queue.close()

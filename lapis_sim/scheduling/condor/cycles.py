@@ -17,11 +17,11 @@ class CycleTimer:
     ) -> None:
         self._clock, self._interval, self._delay, self._wake = clock, interval, delay, wake
         self._last: float | None = None
-        self._next = inf
+        self.next = inf
 
     def ask(self, for_submit: bool = False) -> None:
         now = when = self._clock.time
-        if self._next < inf and not for_submit:
+        if self.next < inf and not for_submit:
             return
         if self._last is not None:
             periods = max(ceil((now - self._last) / self._interval), 1)
@@ -29,16 +29,16 @@ class CycleTimer:
             if for_submit:
                 previous = self._last + (periods - 1) * self._interval
                 when = min(when, max(now, previous + self._delay))
-        if when < self._next:
-            self._next = when
+        if when < self.next:
+            self.next = when
             self._clock.call_at(when, PROCESS, self._ring)
 
     def _ring(self, _: object) -> None:
-        if self._next == self._clock.time:
+        if self.next == self._clock.time:
             self._wake()
 
     def begin_if_due(self) -> bool:
-        if self._next > self._clock.time:
+        if self.next > self._clock.time:
             return False
-        self._last, self._next = self._clock.time, inf
+        self._last, self.next = self._clock.time, inf
         return True

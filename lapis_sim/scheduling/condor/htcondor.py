@@ -102,6 +102,10 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             len(context.trace)
         )
 
+    @property
+    def next_pass(self) -> float:
+        return self._timer.next if self._timer.next < inf else 0.0
+
     def _cycle_length(self) -> float | None:
         return self.settings.interval
 
@@ -349,7 +353,7 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         """Take a claimed slot for the job, if there is one that is a better match than `idle`."""
         if not self._preempts or self._preemption is None:
             return False
-        victim, too_dear = self._preemption.victim(job, cluster, self._suits, idle, piece.most)
+        victim, too_dear = self._preemption.victim(job, cluster, self._may_take, idle, piece.most)
         piece.exhausted |= too_dear
         if victim is None:
             return False
@@ -360,11 +364,10 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         piece.used += claim.size.cores
         return True
 
-    def _suits(self, job: Job, slot: Drone) -> bool:
-        view = self.matchmaker.view(job)
+    def _may_take(self, job: Job, slot: Drone) -> bool:
         if slot not in self._drones or (self._defrag and slot in self._defrag.draining):
             return False
-        if not view.admits[self.matchmaker.kind(slot)] or (view.accepts and not view.accepts(slot)):
+        if not self.suits(job, slot):
             return False
         return not self._hooks_match or self._matched_by_hook(job, [[[slot]]]) is slot
 

@@ -138,12 +138,22 @@ class MatchingScheduler(JobScheduler):
             raise NoMatch
         return placement
 
+    @property
+    def depends_on_time(self) -> bool:
+        return self.matchmaker.reads_clock
+
+    def suits(self, job: Job, drone: Drone) -> bool:
+        matchmaker = self._catch_up()
+        view = matchmaker.view(job)
+        return view.admits[matchmaker.kind(drone)] and (view.accepts is None or view.accepts(drone))
+
     def why_waiting(self, job: Job) -> str | None:
         piece = job.piece
         shapes = frozenset(shape for shape in self.context.offer.counts if shape.fits(piece))
         key = (self.matchmaker.view(job), shapes)
         if key not in self._objections:
-            drones = [d for d in self._drones if self.context.offer.shape_of(d) in shapes]
+            offer = self.context.offer
+            drones = [drone for drone in offer.drones if offer.shape_of(drone) in shapes]
             idle = not self._recorder.running
             self._objections[key] = self.matchmaker.objection(job, drones, idle)
         return self._objections[key]

@@ -1,0 +1,114 @@
+"""All pools of a run, and their controllers."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from lapis_sim.core.clock import Process
+from lapis_sim.core.context import Scheduling
+from lapis_sim.core.errors import InputError, suggest
+from lapis_sim.formats.pool_files import Machines
+from lapis_sim.pools.backlog import Backlog
+from lapis_sim.pools.building import build_pools
+from lapis_sim.pools.group import PoolGroup
+from lapis_sim.pools.pool import Pool, StaticPool
+from lapis_sim.pools.provisioner import Provisioner
+from lapis_sim.pools.settings import Part, PoolSettings
+
+Controller = str | Callable[..., Any] | None
+
+
+class Fleet:
+    def __init__(self, scheduler: Scheduling) -> None:
+        self._scheduler, self._context = scheduler, scheduler.context
+        self.pools: list[Pool] = []
+        self._backlog = Backlog(scheduler)
+        self._provisioner: Provisioner | None = None
+        self._processes: list[Callable[[], Process]] = []
+
+    def add_from_settings(
+        self, settings: Mapping[str, PoolSettings], machines: Mapping[str, list[Machines]]
+    ) -> None:
+        names: set[str] = set()
+        built = {
+            name: build_pools(name, settings[name], rows, self._scheduler, names)
+            for name, rows in machines.items()
+        }
+        for pool in (pool for pools in built.values() for pool in pools):
+            self._attach(pool)
+        targets: dict[str, list[Any]] = {n: list(built[n]) for n in built if settings[n].dynamic}
+        for name, own in settings.items():
+            if own.members:
+                targets[name] = [PoolGroup(list(_take_members(name, settings, targets)), name)]
+        for name, pools in targets.items():
+            own = settings[name]
+            for pool in pools:
+                self._control(pool, own.controller, own.controller_settings, own.decorators, name)
+
+    def add(
+        self, pool: Pool | PoolGroup, controller: Controller, settings: Mapping[str, Any]
+    ) -> None:
+        for member in pool.members if isinstance(pool, PoolGroup) else [pool]:
+            self._attach(member)
+        if not isinstance(pool, StaticPool) and controller is not None:
+            self._control(pool, controller, settings, (), pool.name)
+
+    def _attach(self, pool: Pool) -> None:
+        pool.name = pool.name or f"pool{len(self.pools) + 1}"
+        if any(pool.name == other.name for other in self.pools):
+            raise InputError(f"there are two pools called {pool.name}")
+        pool.attach(self._context)
+        self.pools.append(pool)
+        if not isinstance(pool, StaticPool):
+            if not self._backlog.pools:
+                self._context.recorder.monitors.append(self._backlog)
+            self._backlog.add(pool)
+
+    def _control(
+        self,
+        pool: Pool | PoolGroup,
+        controller: str | Callable[..., Any],
+        settings: Mapping[str, Any],
+        decorators: Iterable[Part],
+        name: str,
+    ) -> None:
+        from lapis_sim.pools import controllers
+
+        key = f"pools.{name}"
+        parts: list[Any] = [pool]
+        for decorator in decorators:
+            own = decorator.settings
+            parts.append(
+                controllers.build(decorator.name, "decorator", parts[-1], own, f"{key}.decorators")
+            )
+        if controller != "queue":
+            key += ".controller_settings"
+            parts.append(controllers.build(controller, "controller", parts[-1], settings, key))
+        elif settings or (isinstance(pool, PoolGroup) and parts[1:]):
+            raise InputError(
+                f"{key}: the queue controller has no settings, nor decorators on a group"
+            )
+        else:
+            self._provisioner = self._provisioner or Provisioner(self._scheduler, self._backlog)
+            for member in pool.members if isinstance(pool, PoolGroup) else [pool]:
+                self._provisioner.add(member, parts[-1] if member is pool else member)
+        if parts[1:]:
+            control = controllers.Control(self._context, self._backlog, pool, parts[1:])
+            self._processes += control.processes()
+
+    def controllers(self) -> Iterator[Process]:
+        return (start() for start in self._processes)
+
+
+def _take_members(
+    name: str, settings: Mapping[str, PoolSettings], free: dict[str, list[Any]]
+) -> Iterator[Pool]:
+    for member in settings[name].members:
+        if member not in free or settings[member].members:
+            choices = [other for other in free if not settings[other].members]
+            raise InputError(
+                f"pools.{name}.members: {member!r} is no dynamic pool, or is in a group already; "
+                + suggest(member, choices)
+            )
+        if settings[member].is_controlled:
+            raise InputError(f"pools.{member} is in the group {name}, which has the controller")
+        yield from free.pop(member)

@@ -1,0 +1,49 @@
+"""Several pools under one controller."""
+
+from collections.abc import Sequence
+
+from lapis_sim.pools.drone import Drone
+from lapis_sim.pools.pool import Pool
+
+
+class PoolGroup:
+    """Looks like one pool. Its demand is shared evenly, as far as the capacities allow."""
+
+    def __init__(self, members: Sequence[Pool], name: str = "group") -> None:
+        self.members = list(members)
+        self.name = name
+        self.capacity = sum(pool.capacity for pool in members)
+
+    @property
+    def drones(self) -> list[Drone]:
+        return [drone for pool in self.members for drone in pool.drones]
+
+    @property
+    def demand(self) -> float:
+        return sum(pool.demand for pool in self.members)
+
+    @demand.setter
+    def demand(self, value: float) -> None:
+        left = max(value, 0)
+        for served, pool in enumerate(sorted(self.members, key=lambda pool: pool.capacity)):
+            pool.demand = left / (len(self.members) - served)
+            left -= pool.demand
+
+    @property
+    def supply(self) -> float:
+        return sum(pool.supply for pool in self.members)
+
+    @property
+    def allocation(self) -> float:
+        return self._mean([pool.allocation for pool in self.members])
+
+    @property
+    def utilisation(self) -> float:
+        return self._mean([pool.utilisation for pool in self.members])
+
+    def _mean(self, values: list[float]) -> float:
+        weighted = (value * pool.supply for value, pool in zip(values, self.members, strict=True))
+        return sum(weighted) / self.supply if self.supply else max(values)
+
+    def is_wanted(self) -> bool:
+        return any(pool.is_wanted() for pool in self.members)
