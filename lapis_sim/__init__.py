@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from lapis_sim.core.resources import GIB as GIB
     from lapis_sim.core.resources import KIB as KIB
     from lapis_sim.core.resources import MIB as MIB
+    from lapis_sim.data.connection import Connection as Connection
+    from lapis_sim.data.eviction import Eviction as Eviction
     from lapis_sim.matching.wrapped import WrappedClassAd as WrappedClassAd
     from lapis_sim.pools.drone import Drone as Drone
     from lapis_sim.pools.group import PoolGroup as PoolGroup
@@ -61,6 +63,8 @@ _MODULES = {
     "core.job": ["Job"],
     "core.monitor": ["Monitor"],
     "core.resources": ["GIB", "KIB", "MIB"],
+    "data.connection": ["Connection"],
+    "data.eviction": ["Eviction"],
     "matching.wrapped": ["WrappedClassAd"],
     "pools.drone": ["Drone"],
     "pools.group": ["PoolGroup"],

@@ -22,6 +22,7 @@ from lapis_sim.core.settings import (
     convert,
     normal_key,
 )
+from lapis_sim.data.settings import Data
 from lapis_sim.formats.text import read_text
 from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.results.settings import Monitoring, ResultSettings
@@ -39,7 +40,17 @@ _SCHEDULER_PATHS: dict[str, Any] = {
 }
 #: Tables whose keys are users' names, and so keep their spelling
 _NAMED_TABLES = frozenset(
-    {"pools", "attributes", "where", "priority_factors", "groups", "score_parameters", "set"}
+    {
+        "pools",
+        "attributes",
+        "links",
+        "storages",
+        "where",
+        "priority_factors",
+        "groups",
+        "score_parameters",
+        "set",
+    }
 )
 
 
@@ -59,6 +70,7 @@ class Scenario(Settings, frozen=True, kw_only=True):
     pools: dict[str, PoolSettings] = msgspec.field(default_factory=dict)
     #: `name`, and the keyword arguments of that scheduler
     scheduler: dict[str, Any] = msgspec.field(default_factory=dict)
+    data: Data = msgspec.field(default_factory=Data)
     monitoring: Monitoring = msgspec.field(default_factory=Monitoring)
     results: ResultSettings = msgspec.field(default_factory=ResultSettings)
 
@@ -96,6 +108,7 @@ class Scenario(Settings, frozen=True, kw_only=True):
         jobs: Paths = (),
         pool: Paths = (),
         dynamic_pool: Paths = (),
+        storage: str | os.PathLike[str] | None = None,
         procs: int | None = None,
         scheduler: str | None = None,
         seed: int | None = None,
@@ -121,7 +134,13 @@ class Scenario(Settings, frozen=True, kw_only=True):
         )
         if static or dynamic:
             changes["pools"] = _pools_of(static, dynamic, kept)
-        flags = {"procs": procs, "scheduler.name": scheduler, "seed": seed, "until": until}
+        flags = {
+            "data.storage": storage and os.fspath(storage),
+            "procs": procs,
+            "scheduler.name": scheduler,
+            "seed": seed,
+            "until": until,
+        }
         changes |= {key: value for key, value in flags.items() if value is not None}
         return scenario.replace(changes).replace(settings or {})
 

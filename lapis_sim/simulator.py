@@ -19,6 +19,7 @@ from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.events import Event, repeat
 from lapis_sim.core.monitor import Monitor
 from lapis_sim.core.process_state import on_interrupt, rare_collections
+from lapis_sim.core.streams import RandomStreams
 from lapis_sim.formats.traces import open_trace
 from lapis_sim.pools.building import read_machines
 from lapis_sim.pools.drone import Drone
@@ -75,10 +76,11 @@ class Simulator:
         ):
             raise InputError("the machine comes from `procs` or from static pools, not from both")
         with rare_collections():
-            trace = load_trace(files, scenario.workload)
+            trace = load_trace(files, scenario.workload, RandomStreams(scenario.seed))
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
         self.context = Context(trace, scenario.seed, kill_over, scenario.monitor_interval)
         self.context.recorder.assumptions.add(assumptions)
+        self._connect()
         self.scheduler.attach(self.context)
         self._fleet = Fleet(self.scheduler)
         self.pools = self._fleet.pools
@@ -92,6 +94,19 @@ class Simulator:
         self._interrupted = self._has_run = False
         for event in scenario.events:
             self._add_scenario_event(event)
+
+    def _connect(self) -> None:
+        data = self.scenario.data
+        if data.is_simulated:
+            from lapis_sim.data.connection import Connection
+            from lapis_sim.data.sites import Sites
+
+            kills, sites = self.scenario.workload.overrun == "kill", Sites(data, self.context.clock)
+            self.context.connection = Connection(
+                self.context, sites, self.scenario.results.warmup, kills
+            )
+        elif keys := data.differing():
+            raise InputError(f"data.{keys[0]} needs data.remote_throughput or data.links")
 
     def _add_scenario_event(self, event: Event) -> None:
         for name, value in event.set.items():
@@ -202,7 +217,12 @@ class Simulator:
                     raise InputError(
                         f"{key}: there is no resource {name!r}; {suggest(name, stated)}"
                     )
-        count_unused_input(self.context, resources, self.scheduler.applies_recorded_policy())
+        count_unused_input(
+            self.context,
+            resources,
+            self.scheduler.applies_recorded_policy(),
+            self.scenario.data.is_simulated,
+        )
         return resources
 
     def _named_resources(self) -> Iterable[tuple[str, Iterable[str]]]:
@@ -269,6 +289,8 @@ class Simulator:
         }
         end = ends.get(ended_by, recorder.last_activity) or 0.0
         self.scheduler.finish_run(end)
+        if context.connection is not None:
+            context.connection.finish_run(end)
         if recorder.open:
             explain_unfinished(context, self.scheduler, ended_by, end)
         if self._added:

@@ -8,6 +8,7 @@ import click
 from lapis_sim._version import __version__
 from lapis_sim.cli import lapis
 from lapis_sim.cli.cqsim import cqsim
+from lapis_sim.cli.generate import generate
 from lapis_sim.cli.results import check, export
 from lapis_sim.cli.run import run
 from lapis_sim.cli.traces import filter_
@@ -28,7 +29,17 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, check, export, filter_, cqsim, lapis.static, lapis.dynamic, lapis.hybrid],
+    commands=[
+        run,
+        check,
+        export,
+        filter_,
+        cqsim,
+        generate,
+        lapis.static,
+        lapis.dynamic,
+        lapis.hybrid,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="lapis-sim")

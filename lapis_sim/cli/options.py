@@ -36,6 +36,7 @@ input_options = together(
 )
 scenario_options = together(
     input_options,
+    click.option("--storage", metavar="FILE", help="A table of caches."),
     click.option("--scheduler", metavar="NAME", help="A policy, MODULE:CLASS or FILE.py:CLASS."),
     click.option("--seed", type=int, metavar="N", help="The seed of all random numbers."),
     click.option("--until", metavar="SECONDS", help="Stop at this simulated time."),

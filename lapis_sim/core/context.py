@@ -25,6 +25,8 @@ class Context:
         #: Resources of which a job may not use more than it requested
         self.kill_over = kill_over
         self.offer = Offer()
+        #: What drones move their jobs' data with, unless they were given their own
+        self.connection: Any = None
         #: Hooks that are still waiting on the clock; the run outlasts its last job for them
         self.open_hooks = 0
 

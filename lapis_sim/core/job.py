@@ -3,6 +3,7 @@
 from math import isnan, nan
 from typing import Any, Final
 
+from lapis_sim.core.files import Inputs
 from lapis_sim.core.resources import Resources
 from lapis_sim.core.trace import Trace
 from lapis_sim.core.values import Value
@@ -69,6 +70,11 @@ class Job(Resources, eq=False, gc=False):
     def owner(self) -> str:
         """The accounting user where the trace has one, else the owner."""
         return self.trace.owners[self.row]
+
+    @property
+    def inputs(self) -> Inputs:
+        """The files that the job reads."""
+        return self._trace.inputs[self.row]  # type: ignore[no-any-return]
 
     @property
     def resources(self) -> dict[str, float]:

@@ -17,6 +17,8 @@ from lapis_sim.core.units import to_unit
 Seconds = Annotated[float, Meta(ge=0, le=limits.TIME, extra={"unit": "s"})]
 Period = Annotated[float, Meta(ge=1e-3, le=limits.TIME, extra={"unit": "s"})]
 Mebibytes = Annotated[float, Meta(ge=0, le=limits.AMOUNT, extra={"unit": "MiB"})]
+Gigabytes = Annotated[float, Meta(ge=0, le=limits.AMOUNT, extra={"unit": "GB"})]
+Throughput = Annotated[float, Meta(ge=1e-9, le=limits.AMOUNT, extra={"unit": "GB/s"})]
 Count = Annotated[int, Meta(ge=0, le=limits.CORES)]
 PositiveCount = Annotated[int, Meta(ge=1, le=limits.CORES)]
 Factor = Annotated[float, Meta(gt=0, le=limits.AMOUNT)]

@@ -8,6 +8,7 @@ from struct import pack
 from typing import Any, NamedTuple
 
 from lapis_sim.core.assumptions import Assumptions
+from lapis_sim.core.files import Inputs
 from lapis_sim.core.values import Value
 
 
@@ -38,6 +39,7 @@ class Trace:
     - `submit`, `runtime`, `limit`, `cpu_time` and `recorded_wait`, in seconds
     - `cores`, `memory`, `disk` (bytes) and `request:NAME` for named resources, or else zero
     - `used:memory`, `used:disk` and `used:NAME`
+    - `output`: the bytes that the job writes
     - `pieces`: into how many equal parts the job may be split to span drones
     - `jobprio`, `clusterid` and the other numbers by which HTCondor orders jobs
     - `file`, `record` and `line`: where the job came from
@@ -46,6 +48,9 @@ class Trace:
     def __init__(self) -> None:
         self.ids: list[str] = []
         self.owners: list[str] = []
+        self.inputs: list[Inputs] = []
+        #: The rows of the jobs whose limit is only their run time, since they had none
+        self.without_limit: set[int] = set()
         self.numbers: dict[str, array[float]] = {}
         self.files: list[Path] = []
         self.skipped: list[Skipped] = []
@@ -79,11 +84,16 @@ class Trace:
         return self._attributes.get(name)
 
     def extend(
-        self, ids: Iterable[str], owners: Iterable[str], numbers: Mapping[str, Sequence[float]]
+        self,
+        ids: Iterable[str],
+        owners: Iterable[str],
+        inputs: Iterable[Inputs],
+        numbers: Mapping[str, Sequence[float]],
     ) -> None:
         before = len(self)
         self.ids.extend(ids)
         self.owners.extend(owners)
+        self.inputs.extend(inputs)
         for name, values in numbers.items():
             if name not in self.numbers:
                 self.numbers[name] = _filler(name, before)
@@ -93,7 +103,12 @@ class Trace:
 
     def drop(self, rows: Iterable[int]) -> None:
         """Remove rows near the end, before any attribute is loaded."""
-        columns: list[MutableSequence[Any]] = [self.ids, self.owners, *self.numbers.values()]
+        columns: list[MutableSequence[Any]] = [
+            self.ids,
+            self.owners,
+            self.inputs,
+            *self.numbers.values(),
+        ]
         backward = sorted(rows, reverse=True)
         for column in columns:
             for row in backward:
@@ -105,7 +120,11 @@ class Trace:
         def picked(column: MutableSequence[Any]) -> list[Any]:
             return list(map(column.__getitem__, rows))
 
-        self.ids, self.owners = picked(self.ids), picked(self.owners)
+        self.ids, self.owners, self.inputs = (
+            picked(self.ids),
+            picked(self.owners),
+            picked(self.inputs),
+        )
         self.numbers = {name: array("d", picked(old)) for name, old in self.numbers.items()}
         self._attributes = {name: picked(old) for name, old in self._attributes.items()}
 

@@ -6,6 +6,7 @@ from math import isnan, nan
 from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError
 from lapis_sim.core.resources import KIB, MIB
+from lapis_sim.formats.file_lists import read_file_lists
 from lapis_sim.formats.job_records import JobRecords
 from lapis_sim.formats.records import Batch
 
@@ -46,6 +47,13 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
     numbers["submit"] = jobs.within(submit, "QDate", limits.TIME)
     _read_requests(batch, jobs)
     _read_usage(batch, numbers)
+    if "Inputfiles" in batch:
+        jobs.inputs = read_file_lists(batch, "Inputfiles")
+    if "Outputfiles" in batch:
+        outputs = read_file_lists(batch, "Outputfiles")
+        numbers["output"] = [
+            sum(file.used for file in files) if files else nan for files in outputs
+        ]
     for name in _ORDERING:
         if name in batch and (values := batch.numbers_if_all_are(name)):
             numbers[name] = values
@@ -66,6 +74,11 @@ def _read_requests(batch: Batch, jobs: JobRecords) -> None:
         cores = [count or 1.0 for count in cores]
     numbers["cores"] = cores
     numbers["pieces"] = [1.0] * len(batch)
+    if "Pieces" in batch and (pieces := batch.numbers_if_all_are("Pieces")):
+        numbers["pieces"] = [
+            n if n > 1 and n.is_integer() and not count % n else 1.0
+            for n, count in zip(pieces, cores, strict=True)
+        ]
     memory = batch.numbers("RequestMemory")
     if isnan(sum(memory)):
         jobs.assumed["jobs_without_memory_request"] = [i for i, m in enumerate(memory) if isnan(m)]

@@ -6,6 +6,7 @@ from math import ceil, isnan
 from pathlib import Path
 
 from lapis_sim.core import limits
+from lapis_sim.core.files import Inputs
 from lapis_sim.formats.detect import Reader
 from lapis_sim.formats.records import Batch
 
@@ -14,6 +15,7 @@ from lapis_sim.formats.records import Batch
 class JobRecords:
     ids: Sequence[str]
     owners: Sequence[str]
+    inputs: Sequence[Inputs] = ()
     #: Columns as in `Trace.numbers`, with submits in Unix time
     numbers: dict[str, Sequence[float]] = field(default_factory=dict)
     #: Why a record is not simulated, by its index

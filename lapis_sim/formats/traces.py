@@ -76,7 +76,7 @@ def _filter(batch: Batch, jobs: JobRecords, where: Mapping[str, Sequence[object]
 def _append(trace: Trace, batch: Batch, jobs: JobRecords) -> None:
     trace.attribute_names.update(batch.names)
     trace.assumptions.add(jobs.assumptions())
-    trace.extend(jobs.ids, jobs.owners, jobs.numbers)
+    trace.extend(jobs.ids, jobs.owners, jobs.inputs or [()] * len(batch), jobs.numbers)
     first, path = len(trace) - len(batch), str(batch.path)
     for index, reason in sorted(jobs.skips.items()):
         trace.skipped.append(Skipped(path, batch.lines[index], jobs.ids[index], reason))

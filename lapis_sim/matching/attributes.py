@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from lapis_sim.core.context import Context
 from lapis_sim.core.errors import InputError
+from lapis_sim.core.files import GB
 from lapis_sim.core.job import Job
 from lapis_sim.core.resources import KIB, MIB
 from lapis_sim.core.values import POLICY_ATTRIBUTES, Expression, Value
@@ -68,6 +69,7 @@ class JobAttributes:
             "qdate": lambda job: int(trace.epoch + job.submit_time),
             "enteredcurrentstatus": lambda job: int(trace.epoch + job.submit_time),
             "numjobstarts": lambda job: job.attempts,
+            "data_volume": lambda job: repr(sum(file.used for file in job.inputs) / GB),
             JOB_DRAW.lower(): lambda job: 1 + int(context.random.draw(job.row) * (DRAW_RANGE - 1)),
         }
 
@@ -126,6 +128,17 @@ class DroneAttributes:
             CLOCK: lambda drone: int(context.trace.epoch + context.clock.time),
         }
         self.live.update({name: self._free_named(name) for name in self._named})
+        #: Live attributes that the drone's site decides, perhaps with `job`, and not its own load
+        self.of_site: set[str] = set()
+        self.job: Job | None = None
+        if context.connection is not None:
+            self.live["jobs_with_cached_data"] = context.connection.jobs_with_cached_data
+            for name, get in context.connection.site_attributes().items():
+                self.live[name] = self._for_site(get)
+                self.of_site.add(name)
+
+    def _for_site(self, get: Callable[[Job, Any], float]) -> Callable[[Any], Source]:
+        return lambda drone: None if self.job is None else to_source(get(self.job, drone))
 
     @staticmethod
     def _free_named(name: str) -> Callable[[Any], Source]:
@@ -269,6 +282,7 @@ class Attributes:
 
     def undefined(self, text: str, of_job: bool, job: Job, drone: Any) -> list[str]:
         """The names that the expression leads to and that neither the job nor the drone has."""
+        self.drones.job = job
         missing, seen, pending = [], set(), [(text, of_job)]
         while pending:
             text, of_job = pending.pop()

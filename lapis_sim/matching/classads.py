@@ -75,7 +75,12 @@ class ClassAdMatchmaker(Matchmaker):
 
         self._numeric_ranks: set[str] = set()
         self._all_ranks = [self._compile_rank(rank) for rank in self._ranks]
-        by_job = [e for e in ranked if not self._varying.keys().isdisjoint(self._reads[e].job)]
+        by_job = [
+            e
+            for e in ranked
+            if self._varying.keys() & set(self._reads[e].job)
+            or drones.of_site & set(self._reads[e].drone)
+        ]
         self._shared_ranks = [
             formula for formula in self._all_ranks if (formula.text, formula.of_job) not in by_job
         ]
@@ -84,15 +89,24 @@ class ClassAdMatchmaker(Matchmaker):
         self._has_live_clauses = len(settled) < len(conditions)
 
         # Drones of one variant share a shelf, on which cores are equal and memory and disk sorted.
-        live = self._drone_names(by_job) | (self._drone_names(conditions) - {"memory", "disk"})
-        live = {name for name in live if drones.is_live(name)} - {"cpus", CLOCK}
+        live = self._drone_names(by_job) | (
+            self._drone_names(conditions) - {"cpus", "memory", "disk"}
+        )
+        live = {name for name in live if drones.is_live(name)} - {CLOCK} - drones.of_site
+        self._by_site = bool(drones.of_site & self._drone_names([*conditions, *ranked]))
+        self._entangled = bool(drones.of_site & self._drone_names(conditions))
+        if self._entangled:
+            # Jobs with other files may get other answers, so they are in other autoclusters.
+            self._getters.append(lambda job: job.inputs)  # type: ignore[arg-type,return-value]
         self._variant = [drones.live[name] for name in sorted(live)]
         for_kind = self._drone_names([*conditions, *by_job])
         self._kind_key = picker([i for i, name in enumerate(self._fixed) if name in for_kind])
         family = {"requirements"}.union(*(self._reads[condition].job for condition in settled))
         self._in_family = [name in family for name in self._varying]
 
-        self.reads_clock = any(map(drones.follows_clock, self._drone_names(conditions)))
+        self.reads_clock = self._entangled or any(
+            map(drones.follows_clock, self._drone_names(conditions))
+        )
         shared = [expression for expression in ranked if expression not in by_job]
         self.reorders_with_time = any(map(drones.follows_clock, live | self._drone_names(shared)))
         self._ranked_load = drones.load_key(self._drone_names(shared))
@@ -203,7 +217,13 @@ class ClassAdMatchmaker(Matchmaker):
             binds_jobs = drone.real_ad or not self._recorded_requirements
             # The ad shows the total of an ignored resource, which the free amount does not tell.
             ignored = tuple(drone.total.get(name) for name in sorted(drone.ignored))
-            key = (self._kind_key(fixed), texts, binds_jobs, ignored)
+            key = (
+                self._kind_key(fixed),
+                texts,
+                binds_jobs,
+                ignored,
+                self._by_site and drone.sitename,
+            )
             if key not in self._kinds:
                 self._kinds[key] = _Kind(drone, fixed, self._requirements[texts, False], binds_jobs)
             self._drones[drone] = fixed, self._kinds[key]
@@ -221,10 +241,15 @@ class ClassAdMatchmaker(Matchmaker):
         key = (self._drones[drone][0], self._ranked_load(drone))
         order = self._orders.get(key)
         if order is None:
-            order = self._orders.remember(key, self._order(self._shared_ranks, self._no_job, drone))
+            order = self._orders.remember(
+                key, self._order(self._shared_ranks, self._no_job, None, drone)
+            )
         return order
 
-    def _order(self, ranks: list[Formula[float]], job_values: Values, drone: Any) -> Order:
+    def _order(
+        self, ranks: list[Formula[float]], job_values: Values, job: Job | None, drone: Any
+    ) -> Order:
+        self._attributes.drones.job = job
         values = self._values(job_values, drone, self._drones[drone][0])
         return tuple([rank.results[rank.key(values)] for rank in ranks])
 
@@ -235,11 +260,12 @@ class ClassAdMatchmaker(Matchmaker):
         return self._requirements_of_jobs[job_values[self._layout[True, "requirements"]]]
 
     def _new_view(self, signature: Values) -> JobView:
+        signature = signature[: len(self._varying)]
         values = self._same + signature
         family = tuple(
             [v if kept else None for v, kept in zip(signature, self._in_family, strict=True)]
         )
-        view = JobView(self._admitted[family], family)
+        view = JobView(self._admitted[family], family, entangled=self._entangled)
         if self._has_live_clauses:
             view.accepts = partial(self._accepts, values, self._job_requirements(values))
         if self._ordered_by_job:
@@ -260,7 +286,8 @@ class ClassAdMatchmaker(Matchmaker):
         verdicts: Memo[_Kind, bool] = Memo(admits)
         return verdicts
 
-    def _accepts(self, job_values: Values, own: _Requirements, drone: Any) -> bool:
+    def _accepts(self, job_values: Values, own: _Requirements, job: Job, drone: Any) -> bool:
+        self._attributes.drones.job = job
         fixed, kind = self._drones[drone]
         values = self._values(job_values, drone, fixed)
         for clause in (own.live if kind.binds_jobs else ()) + kind.requirements.live:
@@ -273,7 +300,8 @@ class ClassAdMatchmaker(Matchmaker):
             self._aging.pop().clear()
 
     def objection(self, job: Job, drones: list[Any], idle: bool) -> str | None:
-        job_values = self._same + tuple(get(job) for get in self._getters)
+        job_values = self._same + tuple(get(job) for get in self._varying.values())
+        self._attributes.drones.job = job
         own = self._job_requirements(job_values)
         failures: Counter[_Clause] = Counter()
         examples = {}

@@ -61,5 +61,6 @@ class PairFormula:
         self._drones, self._of_drone = attributes.drones, reads.drone
 
     def __call__(self, job: Job, drone: Any) -> Any:
+        self._drones.job = job
         of_drone = [self._drones.get(drone, name) for name in self._of_drone]
         return self._formula((*[get(job) for get in self._of_job], *of_drone))

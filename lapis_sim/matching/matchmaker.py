@@ -31,9 +31,11 @@ class JobView:
     #: Equal among views that admit the same kinds
     family: Hashable = None
     #: Tests the remaining requirements; None if there are none
-    accepts: Callable[[Any], bool] | None = None
+    accepts: Callable[[Job, Any], bool] | None = None
     #: The drone's place in this job's order; None if that is the order of all jobs
-    order: Callable[[Any], Order] | None = None
+    order: Callable[[Job, Any], Order] | None = None
+    #: Whether a start on one drone can change what `accepts` says of another
+    entangled: bool = False
 
 
 class Matchmaker:

@@ -17,10 +17,10 @@ from lapis_sim.core.values import Value
 class Connection(Protocol):
     """Moves the data of running jobs, and so decides when they end."""
 
-    def start_job(self, job: Job, drone: "Drone") -> None:
-        """Call `drone.finish(job)` once the job is done."""
+    def start_job(self, job: Job, drone: "Drone") -> bool:
+        """Call `drone.finish(job)` when it is done, or return False to let it run as recorded."""
 
-    def stop_job(self, job: Job) -> None:
+    def stop_job(self, job: Job, state: str) -> None:
         """The job has left its drone."""
 
 
@@ -117,6 +117,7 @@ class Drone(Capacity):
         recorder = self.context.recorder
         if self not in recorder.drones:
             self.index = len(recorder.drones)
+            self.connection = self.connection or self.context.connection
             self.name = self.name or f"drone-{self.index + 1}"
             if not self.pool_name:
                 self.context.offer.add(self)
@@ -177,10 +178,10 @@ class Drone(Capacity):
         context = self.scheduler.context
         clock = context.clock
         context.recorder.job_started(job)
+        takes_over = self.connection is not None and self.connection.start_job(job, self)
         if context.kill_over and self._overuse(job):
             job._end_time = clock.time
-        elif self.connection is not None:
-            self.connection.start_job(job, self)
+        elif takes_over:
             return
         else:
             job._end_time = clock.time + (job._runtime if job._runtime < job.limit else job.limit)
@@ -218,7 +219,7 @@ class Drone(Capacity):
             drone._unbook(job)
         if job.state is not STARTING:
             if job.drone.connection is not None:
-                job.drone.connection.stop_job(job)
+                job.drone.connection.stop_job(job, state)
             self.scheduler.context.recorder.job_ended(job, state, reason)
         self.scheduler.job_left(job)
 

@@ -33,7 +33,7 @@ def collect(
     summary = {"version": __version__, **heading, **summarise(context, jobs, load, settings.warmup)}
     standard = {
         "jobs": jobs,
-        "skipped": tables.skipped_table(context),
+        "skipped": tables.skipped_table(context.trace),
         "attempts": tables.attempts_table(context),
         "allocations": tables.allocations_table(context),
         "drones": tables.drones_table(context),

@@ -34,6 +34,8 @@ class LapisRecords(Monitor):
         self._offset = context.trace.epoch if self._dated else 0.0
         for pool in self._pools.values():
             pool.listeners.append(self._note)
+        if context.connection is not None:
+            context.connection.statistics.report_to(self.record)
 
     def record(self, name: str, tags: Tags, fields: Fields) -> None:
         for sink in self._sinks:

@@ -10,7 +10,9 @@ from lapis_sim.scheduling.base import JobScheduler
 _MOST_WARNINGS = 5
 
 
-def count_unused_input(context: Context, resources: Collection[str], recorded_policy: bool) -> None:
+def count_unused_input(
+    context: Context, resources: Collection[str], recorded_policy: bool, moves_data: bool
+) -> None:
     trace, assumptions = context.trace, context.recorder.assumptions
     real = [drone.real_ad for drone in context.offer.drones]
     if "requirements" in trace.attribute_names and not (recorded_policy and all(real)):
@@ -25,9 +27,8 @@ def count_unused_input(context: Context, resources: Collection[str], recorded_po
         unstated = name in ("memory", "disk") and not context.offer.largest(name)
         if unstated or (name != column and name not in resources):
             assumptions[f"jobs_with_{name}_not_counted"] = sum(map(bool, amounts))
-    if "inputfiles" in trace.attribute_names:
-        files = trace.attribute("inputfiles") or ()
-        assumptions["jobs_with_input_files_not_simulated"] = sum(map(bool, files))
+    if not moves_data:
+        assumptions["jobs_with_input_files_not_simulated"] = len(trace) - trace.inputs.count(())
 
 
 def explain_unfinished(

@@ -33,6 +33,9 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     rows.append(("Utilisation", f"{usage}, {summary['drone_hours']:,.1f} drone-hours"))
     if summary["cost"] or summary["energy_kwh"]:
         rows.append(("Cost", f"{summary['cost']:,.2f}, and {summary['energy_kwh']:,.1f} kWh"))
+    if summary.get("hit_ratio") is not None:
+        ratios = f"hits {summary['hit_ratio']:.1%} of reads, {summary['byte_hit_ratio'] or 0:.1%} of bytes"
+        rows.append(("Data", f"{ratios}; {summary['bytes_from_remote'] / 1e9:,.1f} GB from remote"))
     if summary["boot_failures"]:
         rows.append(("Boots", f"{summary['boot_failures']:,} failed"))
     if summary["requeues"]:

@@ -9,6 +9,7 @@ from typing import Any
 from lapis_sim.core.context import Context
 from lapis_sim.core.recorder import Table
 from lapis_sim.core.resources import KIB, MIB
+from lapis_sim.core.trace import Trace
 
 #: Amounts are written in HTCondor's units
 UNITS = {"memory": MIB, "disk": KIB}
@@ -52,9 +53,9 @@ def jobs_table(context: Context, resources: Collection[str]) -> Table:
     return table | recorder.job_columns
 
 
-def skipped_table(context: Context) -> Table:
-    order = {str(file): number for number, file in enumerate(context.trace.files)}
-    skipped = sorted(context.trace.skipped, key=lambda record: (order[record.file], record.line))
+def skipped_table(trace: Trace) -> Table:
+    order = {str(file): number for number, file in enumerate(trace.files)}
+    skipped = sorted(trace.skipped, key=lambda record: (order[record.file], record.line))
     return {
         "file": [record.file for record in skipped],
         "line": integers(record.line for record in skipped),

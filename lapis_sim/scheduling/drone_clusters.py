@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import partial
 from heapq import merge
 from itertools import groupby
 from math import inf
@@ -37,12 +38,13 @@ class Bucket(list[Cluster]):
 class _Shelf(FirstFitList):
     """Drones that only their rank, free memory and free disk tell apart."""
 
-    __slots__ = ("cores", "key", "kind")
+    __slots__ = ("company", "cores", "key", "kind")
 
     def __init__(self, key: tuple[Any, ...]) -> None:
         super().__init__()
         self.key = key
         self.kind, self.cores = key[:2]
+        self.company = key[0], key[3]
 
 
 class RankedClusters(ABC):
@@ -143,8 +145,8 @@ class RankedClusters(ABC):
         self.changed.clear()
         self._last_need = None
 
-    def best(self, need: Resources, view: JobView) -> Drone | None:
-        """The most preferred drone that has `need` free, and whose and the job's terms hold."""
+    def best(self, need: Job, view: JobView) -> Drone | None:
+        """The most preferred drone that the job fits, and on which both sides' terms hold."""
         if self.changed:
             if need is self._last_need and view is self._last_view and self._still_best():
                 same: Drone = self._last_best[-1]
@@ -154,25 +156,31 @@ class RankedClusters(ABC):
         cores, memory, disk, named = need.cores, -need.memory, -need.disk, need.named
         admits, accepts, order = view.admits, view.accepts, view.order
         best: Entry | None = None
+        firsts: dict[Hashable, Entry] = {}
         for head in self._heads:
             shelf = head[_SHELF]
             if shelf.cores < cores:
                 continue
-            if best is not None and order is None and best < head:
-                break
+            if order is None:
+                if best is not None and best < head:
+                    break
+            # A job's own ranks are the same on all drones of one kind and variant.
+            elif (found := firsts.get(shelf.company)) is not None and found < head:
+                continue
             if not admits[shelf.kind] or (named and not head[-1].has_named(named)):
                 continue
             if shelf.cores > self.core_limit:
                 self.over_limit = self.over_limit or shelf.first(memory, disk) is not None
                 continue
             entry = head if head[-3] <= memory and head[-2] <= disk else shelf.first(memory, disk)
-            while entry is not None and accepts is not None and not accepts(entry[-1]):
+            while entry is not None and accepts is not None and not accepts(need, entry[-1]):
                 self.depends_on_load = True
                 # Drones with the same free amounts would be refused as well.
                 entry = shelf.first(memory, disk, after=(*entry[:-5], inf))
             if entry is not None:
                 if order is not None:
-                    entry = order(entry[-1]) + entry[-8:]
+                    firsts[shelf.company] = min(entry, firsts.get(shelf.company, entry))
+                    entry = order(need, entry[-1]) + entry[-8:]
                 if best is None or entry < best:
                     best = entry
         if best is None:
@@ -197,13 +205,13 @@ class RankedClusters(ABC):
         free = (drone.free_cores, drone.free_memory, drone.free_disk)
         return bool(self.matchmaker.order(drone) + free < entry)
 
-    def in_order(self, view: JobView) -> Iterator[Drone]:
+    def in_order(self, job: Job, view: JobView) -> Iterator[Drone]:
         """The drones of the kinds that the view admits, best first. None may change meanwhile."""
         self._refile()
         shelves = [shelf for shelf in self._shelves.values() if view.admits[shelf.kind]]
         entries: Iterable[Entry] = merge(*shelves)
         if view.order is not None:
-            entries = sorted(view.order(entry[-1]) + entry[-8:] for entry in entries)
+            entries = sorted(view.order(job, entry[-1]) + entry[-8:] for entry in entries)
         return (entry[-1] for entry in entries)
 
     def spread(self, job: Job, view: JobView) -> Placement | None:
@@ -212,7 +220,8 @@ class RankedClusters(ABC):
         if sum(shelf.cores * len(shelf) for shelf in self._shelves.values()) < job.cores:
             return None
         self.depends_on_load = view.accepts is not None
-        return spread(job, filter(view.accepts, self.in_order(view)))
+        drones = self.in_order(job, view)
+        return spread(job, filter(partial(view.accepts, job), drones) if view.accepts else drones)
 
     def most_cores(self) -> int:
         """The most free cores on one drone."""

@@ -5,14 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from lapis_sim.core.resources import KIB, MIB
-from lapis_sim.core.trace import Trace
-from lapis_sim.core.values import Expression, Value
+from lapis_sim.core.resources import MIB
 from lapis_sim.formats.csv_out import csv_text
-from lapis_sim.formats.swf import FIELDS
-from lapis_sim.formats.swf_out import numbered, swf_text
+from lapis_sim.formats.traces_out import as_json, as_swf
 from lapis_sim.results.folder import write_files
 from lapis_sim.results.tables import skipped_table
 from lapis_sim.scenario import Scenario
@@ -30,15 +25,14 @@ def filter_trace(scenario: Scenario, out: Path, overwrite: bool = False) -> list
             trace.skip([job.row], refusal)
         else:
             kept.append(job.row)
-    trace.load_attributes(trace.attribute_names)
     corrections = dict(trace.assumptions)
     trace.take(kept)
     drones = context.offer.drones
-    if {file.origin for file in simulator.trace_files} == {"swf"}:
-        name, text = "trace.swf", _as_swf(trace, sum(drone.cores for drone in drones))
+    if {file.origin for file in simulator.trace_files} == {"swf"} and not any(trace.inputs):
+        name, text = "trace.swf", as_swf(trace, sum(drone.cores for drone in drones))
     else:
-        name, text = "jobs.json", _as_json(trace)
-    files = {name: text, "pool.csv": _pool(drones), "skipped.csv": csv_text(skipped_table(context))}
+        name, text = "jobs.json", as_json(trace)
+    files = {name: text, "pool.csv": _pool(drones), "skipped.csv": csv_text(skipped_table(trace))}
     write_files({out / file: content for file, content in files.items()}, overwrite)
     dropped = Counter(record.reason for record in trace.skipped)
     return [
@@ -50,51 +44,6 @@ def filter_trace(scenario: Scenario, out: Path, overwrite: bool = False) -> list
             if n
         ),
     ]
-
-
-def _as_swf(trace: Trace, procs: int) -> Iterator[str]:
-    fields: dict[str, Any] = {name: trace.attribute(name.lower()) for name in FIELDS}
-    fields |= {
-        "SubmitTime": trace.column("submit"),
-        "RequestedProcessors": trace.column("cores"),
-        "RequestWalltime": trace.column("limit"),
-        "Owner": numbered(trace.owners),
-    }
-    return swf_text({"UnixStartTime": int(trace.epoch), "MaxProcs": procs}, fields)
-
-
-def _as_json(trace: Trace) -> Iterator[str]:
-    """JSON keeps what a table would lose: expressions, input files, and the types of values."""
-
-    def written(value: Value) -> Value:
-        return f"/Expr({value})/" if isinstance(value, Expression) else value
-
-    columns: dict[str, Any] = {
-        name: trace.attribute(name) for name in sorted(trace.attribute_names)
-    }
-    submits = [trace.epoch + time for time in trace.column("submit")]
-    waits = zip(submits, trace.column("recorded_wait"), strict=True)
-    for name in "jobstartdate", "lastremotewallclocktime":
-        columns.pop(name, None)
-    columns |= {
-        "name": trace.ids,
-        "qdate": submits,
-        "jobcurrentstartdate": [submit + wait if wait >= 0 else None for submit, wait in waits],
-        "remotewallclocktime": trace.column("runtime"),
-        "requestwalltime": trace.column("limit"),
-        "requestcpus": trace.column("cores"),
-        "requestmemory": [amount / MIB for amount in trace.column("memory")],
-        "requestdisk": [amount / KIB for amount in trace.column("disk")],
-    }
-    yield "["
-    for row in range(len(trace)):
-        ad = {
-            name: written(values[row])
-            for name, values in columns.items()
-            if values[row] is not None
-        }
-        yield ("," if row else "") + "\n" + msgspec.json.encode(ad).decode()
-    yield "\n]\n"
 
 
 def _pool(drones: Iterable[Any]) -> Iterator[str]:

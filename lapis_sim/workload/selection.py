@@ -7,18 +7,23 @@ from operator import le
 
 from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError, excerpt
+from lapis_sim.core.streams import RandomStreams
 from lapis_sim.core.trace import Trace
 from lapis_sim.formats.cells import to_dates
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.traces import read_traces
+from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.settings import Workload
 
 
-def load_trace(files: Sequence[TraceFile], settings: Workload) -> Trace:
+def load_trace(files: Sequence[TraceFile], settings: Workload, random: RandomStreams) -> Trace:
     trace = read_traces(files, settings.where, skip_bad=settings.bad_records == "skip")
     _select(trace, settings)
     _scale(trace, settings)
     _settle_limits(trace, kill=settings.overrun == "kill")
+    if settings.access is not None:
+        trace.assumptions["jobs_with_input_files_replaced"] = sum(map(bool, trace.inputs))
+        attach_files(trace, settings.access, random.stream("workload/access"))
     return trace
 
 
@@ -59,6 +64,7 @@ def _settle_limits(trace: Trace, kill: bool) -> None:
     for row in [r for r, time in enumerate(runtime) if not time <= limit[r] <= limits.TIME]:
         if not 0 < limit[row] <= limits.TIME:
             trace.assumptions["limits_missing"] += 1
+            trace.without_limit.add(row)
             limit[row] = runtime[row]
         elif kill:
             trace.assumptions["jobs_cut_at_limit"] += 1

@@ -13,6 +13,7 @@ from lapis_sim.core.settings import (
     Seconds,
     Settings,
 )
+from lapis_sim.workload.access import Access
 
 
 class Workload(Settings, frozen=True, kw_only=True):
@@ -23,6 +24,7 @@ class Workload(Settings, frozen=True, kw_only=True):
     start: Seconds = 0.0
     start_date: str | None = None
     where: dict[str, tuple[Scalar, ...]] = msgspec.field(default_factory=dict)
+    access: Access | None = None
     overrun: Literal["extend", "kill"] = "extend"
     kill_over: tuple[str, ...] = ()
     bad_records: Literal["error", "skip"] = "error"

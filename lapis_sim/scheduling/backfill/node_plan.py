@@ -108,7 +108,7 @@ class NodePlan(Plan):
                     return rooms
         if not rooms and (whole := self.open.best(job, self._any_job)):
             return {whole: job.pieces}
-        for drone in self.open.in_order(self._any_job) if job.pieces > 1 else ():
+        for drone in self.open.in_order(job, self._any_job) if job.pieces > 1 else ():
             if needed <= 0:
                 break
             if room := drone.room_for(piece):

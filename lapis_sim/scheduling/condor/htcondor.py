@@ -259,7 +259,7 @@ class HTCondorScheduler(CondorClassadJobScheduler):
                 continue
             if view.accepts is not None:
                 with seen_as_slot(claim) if claim else nullcontext():
-                    if not view.accepts(drone):
+                    if not view.accepts(job, drone):
                         continue
             if not self._hooks_match or self._matched_by_hook(job, [[[drone]]]) is drone:
                 return job

@@ -23,7 +23,7 @@ class Autocluster:
 
     __slots__ = ("entry", "jobs", "key", "lane", "need", "spans", "view")
 
-    def __init__(self, key: Hashable, need: Resources, view: JobView, spans: bool) -> None:
+    def __init__(self, key: Hashable, need: Job, view: JobView, spans: bool) -> None:
         self.key = key
         self.need = need
         self.view = view
@@ -47,9 +47,14 @@ class Autocluster:
             heappush(turns, (jobs[index][0], inf, self))
 
     def could_use(self, placement: Placement) -> bool:
-        if self.spans or not isinstance(placement, Drone) or self.view.accepts is None:
+        if (
+            self.spans
+            or self.view.entangled
+            or self.view.accepts is None
+            or not isinstance(placement, Drone)
+        ):
             return True
-        return placement.fits(self.need) and self.view.accepts(placement)
+        return placement.fits(self.need) and self.view.accepts(self.need, placement)
 
 
 class JobClusters:
@@ -155,7 +160,7 @@ class JobClusters:
             job = cluster.job_at(place)
             placement: Placement | None = None
             if job is not None:
-                placement = drones.best(need, view) or (
+                placement = drones.best(job if view.order else need, view) or (
                     drones.spread(job, view) if cluster.spans else None
                 )
                 if placement is None and drones.depends_on_load:

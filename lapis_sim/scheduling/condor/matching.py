@@ -145,7 +145,9 @@ class MatchingScheduler(JobScheduler):
     def suits(self, job: Job, drone: Drone) -> bool:
         matchmaker = self._catch_up()
         view = matchmaker.view(job)
-        return view.admits[matchmaker.kind(drone)] and (view.accepts is None or view.accepts(drone))
+        return view.admits[matchmaker.kind(drone)] and (
+            view.accepts is None or view.accepts(job, drone)
+        )
 
     def why_waiting(self, job: Job) -> str | None:
         piece = job.piece

@@ -1,0 +1,1 @@
+"""Storage, caches and links, and the connection that moves the files of running jobs."""
