@@ -1,10 +1,8 @@
 """A storage that evicts files to make room for new ones."""
 
-from collections.abc import Iterator
+from heapq import heapify, heappop, heappush
 from itertools import count
 from typing import Any
-
-from sortedcontainers import SortedList
 
 from lapis_sim.data.eviction import Eviction
 from lapis_sim.data.settings import StorageSettings
@@ -18,8 +16,8 @@ class Cache(Storage):
         super().__init__(name, settings)
         self.policy = policy
         self.evictions = 0
-        #: (key, turn, file) of the files that the policy may evict
-        self._order = SortedList()
+        #: (key, turn, file) of the files that may be evicted, and a heap with stale ones too
+        self._order: list[tuple[Any, int, StoredFile]] = []
         self._entries: dict[StoredFile, tuple[Any, int, StoredFile]] = {}
         self._turns = count()
         self._evictable = 0.0
@@ -35,12 +33,14 @@ class Cache(Storage):
     def _rank(self, file: StoredFile) -> None:
         if (key := self.policy.key(file)) is not None:
             self._entries[file] = entry = key, next(self._turns), file
-            self._order.add(entry)
+            heappush(self._order, entry)
+            if len(self._order) > 2 * len(self._entries) + 64:
+                self._order = list(self._entries.values())
+                heapify(self._order)
             self._evictable += 0 if file.pins else file.size
 
     def _unrank(self, file: StoredFile) -> None:
-        if (entry := self._entries.pop(file, None)) is not None:
-            self._order.remove(entry)
+        if self._entries.pop(file, None) is not None:
             self._evictable -= 0 if file.pins else file.size
 
     def use(self, file: StoredFile, now: float) -> None:
@@ -55,37 +55,38 @@ class Cache(Storage):
         if file in self._entries and was_free != (not file.pins):
             self._evictable += -file.size if was_free else file.size
 
-    def victims(self, needed: float) -> list[StoredFile] | None:
-        """The files that must go for so many bytes to be free; None if that cannot be."""
-        lacking, victims = needed - (self.size - self.used), []
-        if lacking > self._evictable:
-            return None
-        unpinned: Iterator[StoredFile] = (file for _, _, file in self._order if not file.pins)
-        while lacking > 0:
-            victims.append(next(unpinned))
-            lacking -= victims[-1].size
-        return victims
+    def make_room(self, needed: float) -> bool:
+        """Evict until so many bytes are free. If that cannot be, nothing is evicted."""
+        if needed - (self.size - self.used) > self._evictable:
+            return False
+        pinned = []
+        while needed > self.size - self.used:
+            entry = heappop(self._order)
+            file = entry[2]
+            if self._entries.get(file) is not entry:
+                continue
+            if file.pins:
+                pinned.append(entry)
+            else:
+                self.remove(file)
+                self.evictions += 1
+        for entry in pinned:
+            heappush(self._order, entry)
+        return True
 
     def store(self, name: str, size: float, now: float) -> bool:
-        """Hold at least the first `size` bytes of the file. If that cannot be, nothing is evicted."""
+        """Hold at least the first `size` bytes of the file, if there can be room for them."""
         file = self.files.get(name)
-        if file is not None:
-            if file.size >= size:
-                return True
-            self.pin(file, 1)
-        victims = self.victims(size - (file.size if file else 0))
-        for victim in victims or ():
-            self.remove(victim)
-            self.evictions += 1
-        if file is not None:
-            self.pin(file, -1)
-        if victims is None:
-            return False
         if file is None:
-            self.add(StoredFile(name, size, now, now))
-        else:
+            if has_room := self.make_room(size):
+                self.add(StoredFile(name, size, now, now))
+            return has_room
+        self.pin(file, 1)
+        has_room = self.make_room(size - file.size)
+        self.pin(file, -1)
+        if has_room and size > file.size:
             self._unrank(file)
             self.used += size - file.size
             file.size = size
             self._rank(file)
-        return True
+        return has_room

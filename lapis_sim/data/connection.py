@@ -47,7 +47,8 @@ class Connection:
         compute = job._runtime
         if job.inputs and self._cpu_time[row] > 0:
             compute = self._cpu_time[row] / (job.cores * settings.calculation_efficiency)
-        if self.cached_data(job, drone):
+        site, cached = drone.sitename or "", self.sources.cached
+        if any(cached(file, site)[1] for file in job.inputs):
             self._with_cached_data[job] = drone
             self._cached_jobs_on[drone] += 1
         self._running[job] = run = JobIO(self, job, drone, compute, output)
@@ -98,22 +99,22 @@ class Connection:
         if cache.store(file.name, file.used, self.context.clock.time):
             self.statistics.stored(cache)
 
-    def cached_data(self, job: Job, drone: Any) -> float:
+    def cached_data(self, job: Job | None, drone: Any) -> float:
         """The GB of the job's input that are at the drone's site, or are to be expected there."""
         site, cached = drone.sitename or "", self.sources.cached
-        return sum([cached(file, site)[1] for file in job.inputs]) / GB
+        return sum([cached(file, site)[1] for file in job.inputs]) / GB if job else 0.0
 
-    def site_attributes(self) -> dict[str, Callable[[Job, Any], float]]:
+    def site_attributes(self) -> dict[str, Callable[[Job | None, Any], float]]:
         """ClassAd attributes of a drone that only its site and the job decide."""
 
         def caches(drone: Any) -> list[Cache]:
             return self.sites.caches_at.get(drone.sitename or "", [])
 
-        def demand(_: Job, drone: Any) -> float:
+        def demand(_: Job | None, drone: Any) -> float:
             readers = [max([1, *(c.transfers for c in cache.reading)]) for cache in caches(drone)]
             return sum(readers) / len(readers) if readers else 1.0
 
-        def per_core(_: Job, drone: Any) -> float:
+        def per_core(_: Job | None, drone: Any) -> float:
             speeds = (
                 cache.reading[0].bandwidth if cache.reading else inf for cache in caches(drone)
             )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from fnmatch import fnmatchcase
+from typing import Any
 from zlib import crc32
 
 from lapis_sim.core.errors import InputError
@@ -16,6 +17,8 @@ from lapis_sim.data.storage import Storage
 class Sources:
     def __init__(self, sites: Sites) -> None:
         self._sites, self._settings = sites, sites.settings
+        self._by_rate = sites.settings.mode == "hitrate"
+        self._ways: Memo[Any, list[tuple[Route, float]]] = Memo(self._find_ways)
         self._requests: Counter[tuple[str, str]] = Counter()
         self._holders: Memo[str, tuple[Storage, ...]] = Memo(
             lambda name: tuple(
@@ -34,19 +37,21 @@ class Sources:
 
     def cached(self, file: FileUse, site: str) -> tuple[Cache | None, float]:
         """The site's best cache for the file, and the bytes to be expected from it."""
-        best, most, by_rate = None, -1.0, self._settings.mode == "hitrate"
+        best, most = None, 0.0
         for cache in self._sites.caches_at.get(site, ()):
-            if by_rate:
+            if self._by_rate:
                 amount = self.hit_chance(file, cache) * file.used
             elif (stored := cache.files.get(file.name)) is not None:
-                amount = min(stored.size, file.used)
+                amount = stored.size if stored.size < file.used else file.used
             else:
                 continue
-            if amount > most or (
-                amount == most and best and self._time(cache, file) < self._time(best, file)
+            if (
+                best is None
+                or amount > most
+                or (amount == most and self._time(cache, file) < self._time(best, file))
             ):
                 best, most = cache, amount
-        return best, max(most, 0.0)
+        return best, most
 
     def _time(self, cache: Cache, file: FileUse) -> float:
         return cache.settings.access_time + self._sites.network.route(cache.reading).expected_time(
@@ -59,7 +64,7 @@ class Sources:
         That is the one with a part of it, else the first with room, else one by the file's name.
         """
         caches, settings = self._sites.caches_at.get(site), self._settings
-        if not caches or settings.mode == "hitrate":
+        if not caches or self._by_rate:
             return None
         if holder is None:
             holder = next((cache for cache in caches if cache.used + file.used <= cache.size), None)
@@ -78,37 +83,33 @@ class Sources:
         )
         return holder if admitted else None
 
-    def _ways(
-        self, origins: tuple[Storage, ...], site: str, write: bool
-    ) -> list[tuple[tuple[Channel, ...], float]]:
-        ways = [
-            ((origin.writing if write else origin.reading) + path, origin.settings.access_time)
+    def _find_ways(
+        self, key: tuple[tuple[Storage, ...], str, bool, Cache | None]
+    ) -> list[tuple[Route, float]]:
+        origins, site, writes, keeper = key
+        ways: list[tuple[tuple[Channel, ...], float]] = [
+            ((origin.writing if writes else origin.reading) + path, origin.settings.access_time)
             for origin in origins
             for path in self._sites.topology.paths(origin.site, site)
         ]
-        return [*ways, ((self._sites.remote,), 0.0)] if self._sites.remote else ways
+        ways += [((self._sites.remote,), 0.0)] if self._sites.remote else []
+        tail = keeper.writing if keeper else ()
+        return [(self._sites.network.route(way + tail), delay) for way, delay in ways]
 
     def remote(
         self, name: str | None, size: float, site: str, keeper: Cache | None = None
     ) -> tuple[Route, float]:
-        """The route that promises to be quickest now, and the delay before it. No name means output."""
+        """The route that promises to be quickest now, and its delay. No name stands for output."""
         origins = (
-            tuple(self._sites.origins)
-            if name is None
-            else self._holders[name]
-            if self._sites.origins
-            else ()
+            self._holders[name] if name and self._sites.origins else tuple(self._sites.origins)
         )
-        network, tail = self._sites.network, keeper.writing if keeper else ()
-        ways = [
-            (network.route(way + tail), delay)
-            for way, delay in self._ways(origins, site, name is None)
-        ]
+        ways = self._ways[origins, site, name is None, keeper]
         if len(ways) == 1:
             return ways[0]
         if not ways:
+            wanted = "takes output" if name is None else f"holds {name}"
             raise InputError(
-                f"no origin that {'takes output' if name is None else f'holds {name}'} can be reached "
-                f"from the site {site!r}; add links, or data.remote_throughput"
+                f"no origin that {wanted} can be reached from the site {site!r}; "
+                "add links, or data.remote_throughput"
             )
         return min(ways, key=lambda way: way[1] + way[0].expected_time(size))

@@ -1,5 +1,7 @@
 """The `Inputfiles` and `Outputfiles` of LAPIS's JSON: for each name, its sizes in GB."""
 
+from functools import lru_cache
+from sys import intern
 from typing import Annotated, Any
 
 import msgspec
@@ -35,21 +37,25 @@ def _file_list(value: Any) -> Inputs:
         entries = msgspec.convert(value, dict[str, _Entry])
     except msgspec.ValidationError:
         entries = msgspec.convert(_tidied(value), dict[str, _Entry], strict=False)
-    uses = []
-    for name, entry in entries.items():
-        used = entry.filesize if entry.usedsize is None else entry.usedsize
-        if used is None:
-            raise ValueError(f"{name} has no filesize")
-        size = max(entry.filesize or 0, used)
-        uses.append(
-            FileUse(
-                name,
-                float(round(size * GB)),
-                float(round(used * GB)),
-                tuple(entry.hitrates.items()),
-            )
-        )
-    return tuple(uses)
+    return tuple(
+        [
+            _use(name, e.filesize, e.usedsize, tuple(e.hitrates.items()))
+            for name, e in entries.items()
+        ]
+    )
+
+
+@lru_cache(maxsize=1 << 18)
+def _use(
+    name: str, size: float | None, used: float | None, hitrates: tuple[tuple[str, float], ...]
+) -> FileUse:
+    """Many jobs read one file, and so share one object."""
+    used = size if used is None else used
+    if used is None:
+        raise ValueError(f"{name} has no filesize")
+    return FileUse(
+        intern(name), float(round(max(size or 0, used) * GB)), float(round(used * GB)), hitrates
+    )
 
 
 def _tidied(value: Any) -> Any:

@@ -137,8 +137,8 @@ class DroneAttributes:
                 self.live[name] = self._for_site(get)
                 self.of_site.add(name)
 
-    def _for_site(self, get: Callable[[Job, Any], float]) -> Callable[[Any], Source]:
-        return lambda drone: None if self.job is None else to_source(get(self.job, drone))
+    def _for_site(self, get: Callable[[Job | None, Any], float]) -> Callable[[Any], Source]:
+        return lambda drone: to_source(get(self.job, drone))
 
     @staticmethod
     def _free_named(name: str) -> Callable[[Any], Source]:

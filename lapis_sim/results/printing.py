@@ -34,8 +34,9 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     if summary["cost"] or summary["energy_kwh"]:
         rows.append(("Cost", f"{summary['cost']:,.2f}, and {summary['energy_kwh']:,.1f} kWh"))
     if summary.get("hit_ratio") is not None:
-        ratios = f"hits {summary['hit_ratio']:.1%} of reads, {summary['byte_hit_ratio'] or 0:.1%} of bytes"
-        rows.append(("Data", f"{ratios}; {summary['bytes_from_remote'] / 1e9:,.1f} GB from remote"))
+        reads, size = summary["hit_ratio"], summary["byte_hit_ratio"] or 0
+        remote = f"{summary['bytes_from_remote'] / 1e9:,.1f} GB from remote"
+        rows.append(("Data", f"hits for {reads:.1%} of reads and {size:.1%} of bytes; {remote}"))
     if summary["boot_failures"]:
         rows.append(("Boots", f"{summary['boot_failures']:,} failed"))
     if summary["requeues"]:
