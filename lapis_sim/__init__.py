@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from lapis_sim._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from lapis_sim.core.description import JobDescription as JobDescription
+    from lapis_sim.core.description import describe_job as describe_job
     from lapis_sim.core.errors import InputError as InputError
     from lapis_sim.core.errors import LapisError as LapisError
     from lapis_sim.core.errors import PolicyError as PolicyError
@@ -19,6 +21,19 @@ if TYPE_CHECKING:
     from lapis_sim.core.resources import MIB as MIB
     from lapis_sim.data.connection import Connection as Connection
     from lapis_sim.data.eviction import Eviction as Eviction
+    from lapis_sim.grid.algorithms import GridAlgorithm as GridAlgorithm
+    from lapis_sim.grid.brokers import Broker as Broker
+    from lapis_sim.grid.catalogue import ReplicaCatalogue as ReplicaCatalogue
+    from lapis_sim.grid.data_management import DataManagement as DataManagement
+    from lapis_sim.grid.information import InformationService as InformationService
+    from lapis_sim.grid.replication import Replication as Replication
+    from lapis_sim.grid.reservations import Part as Part
+    from lapis_sim.grid.reservations import ReservationService as ReservationService
+    from lapis_sim.grid.scheduler import GridScheduler as GridScheduler
+    from lapis_sim.grid.services import AsynchronousService as AsynchronousService
+    from lapis_sim.grid.services import HybridService as HybridService
+    from lapis_sim.grid.services import SynchronousService as SynchronousService
+    from lapis_sim.grid.transfers import TransferService as TransferService
     from lapis_sim.matching.wrapped import WrappedClassAd as WrappedClassAd
     from lapis_sim.pools.drone import Drone as Drone
     from lapis_sim.pools.group import PoolGroup as PoolGroup
@@ -59,12 +74,23 @@ if TYPE_CHECKING:
     from lapis_sim.workload.feeder import job_to_queue_scheduler as job_to_queue_scheduler
 
 _MODULES = {
+    "core.description": ["JobDescription", "describe_job"],
     "core.errors": ["InputError", "LapisError", "PolicyError"],
     "core.job": ["Job"],
     "core.monitor": ["Monitor"],
     "core.resources": ["GIB", "KIB", "MIB"],
     "data.connection": ["Connection"],
     "data.eviction": ["Eviction"],
+    "grid.algorithms": ["GridAlgorithm"],
+    "grid.brokers": ["Broker"],
+    "grid.catalogue": ["ReplicaCatalogue"],
+    "grid.data_management": ["DataManagement"],
+    "grid.information": ["InformationService"],
+    "grid.replication": ["Replication"],
+    "grid.reservations": ["Part", "ReservationService"],
+    "grid.scheduler": ["GridScheduler"],
+    "grid.services": ["AsynchronousService", "HybridService", "SynchronousService"],
+    "grid.transfers": ["TransferService"],
     "matching.wrapped": ["WrappedClassAd"],
     "pools.drone": ["Drone"],
     "pools.group": ["PoolGroup"],

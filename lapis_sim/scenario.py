@@ -24,6 +24,7 @@ from lapis_sim.core.settings import (
 )
 from lapis_sim.data.settings import Data
 from lapis_sim.formats.text import read_text
+from lapis_sim.grid.settings import GridSettings
 from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.results.settings import Monitoring, ResultSettings
 from lapis_sim.scheduling import registry
@@ -40,17 +41,8 @@ _SCHEDULER_PATHS: dict[str, Any] = {
 }
 #: Tables whose keys are users' names, and so keep their spelling
 _NAMED_TABLES = frozenset(
-    {
-        "pools",
-        "attributes",
-        "links",
-        "storages",
-        "where",
-        "priority_factors",
-        "groups",
-        "score_parameters",
-        "set",
-    }
+    "pools attributes where priority_factors groups score_parameters set links storages sites "
+    "files".split()
 )
 
 
@@ -71,6 +63,7 @@ class Scenario(Settings, frozen=True, kw_only=True):
     #: `name`, and the keyword arguments of that scheduler
     scheduler: dict[str, Any] = msgspec.field(default_factory=dict)
     data: Data = msgspec.field(default_factory=Data)
+    grid: GridSettings | None = None
     monitoring: Monitoring = msgspec.field(default_factory=Monitoring)
     results: ResultSettings = msgspec.field(default_factory=ResultSettings)
 

@@ -70,10 +70,16 @@ class Simulator:
         self._added: list[str] = []
         self.scheduler = self._build_scheduler(scheduler, files[0].origin)
         assumptions = Assumptions()
-        machines = read_machines(scenario.pools, assumptions)
-        if scenario.procs is not None and not all(
-            scenario.pools[name].dynamic for name in machines
-        ):
+        pools, self._data = dict(scenario.pools), scenario.data
+        if hasattr(self.scheduler, "build_grid") != (scenario.grid is not None):
+            raise InputError("a [grid] table and the scheduler `grid` go together")
+        if scenario.grid is not None:
+            from lapis_sim.grid.layout import lay_out
+
+            random = RandomStreams(scenario.seed).stream("grid/topology")
+            pools, self._data = lay_out(scenario.grid, pools, self._data, random)
+        machines = read_machines(pools, assumptions)
+        if scenario.procs is not None and not all(pools[name].dynamic for name in machines):
             raise InputError("the machine comes from `procs` or from static pools, not from both")
         with rare_collections():
             trace = load_trace(files, scenario.workload, RandomStreams(scenario.seed))
@@ -86,7 +92,7 @@ class Simulator:
         self.pools = self._fleet.pools
         if scenario.procs is not None:
             self._add_machine(scenario.procs)
-        self._fleet.add_from_settings(scenario.pools, machines)
+        self._fleet.add_from_settings(pools, machines)
         self._processes = [plugins.load(name, "process") for name in scenario.processes]
         self._processes += processes
         self.context.recorder.monitors += [plugins.load(n, "monitor")() for n in scenario.monitors]
@@ -96,7 +102,9 @@ class Simulator:
             self._add_scenario_event(event)
 
     def _connect(self) -> None:
-        data = self.scenario.data
+        data = self._data
+        if self.scenario.grid is not None:
+            return
         if data.is_simulated:
             from lapis_sim.data.connection import Connection
             from lapis_sim.data.sites import Sites
@@ -121,7 +129,7 @@ class Simulator:
         self, chosen: registry.SchedulerFactory | JobScheduler | None, origin: str
     ) -> JobScheduler:
         given = dict(self.scenario.scheduler)
-        name = given.pop("name", registry.DEFAULTS[origin])
+        name = given.pop("name", "grid" if self.scenario.grid else registry.DEFAULTS[origin])
         if isinstance(chosen, JobScheduler):
             if given or hasattr(chosen, "context"):
                 raise InputError("a ready scheduler serves one run, and takes no scenario settings")
@@ -221,8 +229,12 @@ class Simulator:
             self.context,
             resources,
             self.scheduler.applies_recorded_policy(),
-            self.scenario.data.is_simulated,
+            self._data.is_simulated or self.scenario.grid is not None,
         )
+        if self.scenario.grid is not None:
+            from lapis_sim.data.sites import Sites
+
+            self.scheduler.build_grid(self.scenario.grid, Sites(self._data, self.context.clock))  # type: ignore[attr-defined]
         return resources
 
     def _named_resources(self) -> Iterable[tuple[str, Iterable[str]]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, cycle, islice
 from math import inf
 
-_ALREADY = -inf
+_ALREADY, _NEVER = -inf, inf
 
 
 class Profile:
@@ -21,6 +21,11 @@ class Profile:
         self.times = [-inf]
         #: The first is what is free before any other
         self.steps = [capacity]
+
+    def copy(self) -> "Profile":
+        twin = Profile(0)
+        twin.times, twin.steps = self.times.copy(), self.steps.copy()
+        return twin
 
     def step(self, time: float, amount: float) -> None:
         """From `time` on, so much more is free."""
@@ -40,7 +45,8 @@ class Profile:
             self.steps[0] -= amount
         else:
             self.step(start, -amount)
-        self.step(end, amount)
+        if end < _NEVER:
+            self.step(end, amount)
 
     def release(self, start: float, end: float, amount: float) -> None:
         self.reserve(start, end, -amount)

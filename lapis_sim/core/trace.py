@@ -39,6 +39,7 @@ class Trace:
     - `submit`, `runtime`, `limit`, `cpu_time` and `recorded_wait`, in seconds
     - `cores`, `memory`, `disk` (bytes) and `request:NAME` for named resources, or else zero
     - `used:memory`, `used:disk` and `used:NAME`
+    - `deadline`, in seconds after the submit
     - `output`: the bytes that the job writes
     - `pieces`: into how many equal parts the job may be split to span drones
     - `jobprio`, `clusterid` and the other numbers by which HTCondor orders jobs

@@ -51,10 +51,10 @@ class Connection:
         if any(cached(file, site)[1] for file in job.inputs):
             self._with_cached_data[job] = drone
             self._cached_jobs_on[drone] += 1
-        self._running[job] = run = JobIO(self, job, drone, compute, output)
+        self._running[job] = run = JobIO(self, job, drone, compute / drone.speed, output)
         if self._kills and row not in self.context.trace.without_limit:
             # After the ends of that instant: a job that is done at its limit has not overrun.
-            clock.call_at(clock.time + job.limit, ARRIVAL, run.kill)
+            clock.call_at(clock.time + job.limit / drone.speed, ARRIVAL, run.kill)
         run.start()
         return True
 
@@ -72,8 +72,8 @@ class Connection:
             self._columns[name][job.row] = amount
         self.statistics.job_ended(run.moved, run.found_cached)
         limit = self.context.trace.numbers["limit"]
-        if state is COMPLETED and ran > limit[job.row]:
-            limit[job.row] = ran
+        if state is COMPLETED and ran * job.drone.speed > limit[job.row]:
+            limit[job.row] = ran * job.drone.speed
             self.context.recorder.assumptions["limits_raised_for_slow_data"] += 1
 
     def finish_run(self, end: float) -> None:

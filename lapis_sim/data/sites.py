@@ -12,7 +12,7 @@ from lapis_sim.data.cache import Cache
 from lapis_sim.data.eviction import find_eviction
 from lapis_sim.data.network import Channel, Network
 from lapis_sim.data.settings import Data, StorageSettings
-from lapis_sim.data.storage import Storage, StoredFile
+from lapis_sim.data.storage import StoredFile
 from lapis_sim.data.topology import Topology
 from lapis_sim.formats.storage_files import read_caches, read_content
 
@@ -29,12 +29,12 @@ class Sites:
         if settings.remote_throughput is not None:
             self.remote = Channel("remote", float(round(settings.remote_throughput * GB)))
         self.caches: dict[str, Cache] = {}
-        self.origins: list[Storage] = []
+        self.origins: list[Cache] = []
         self.caches_at: dict[str, list[Cache]] = {}
         policy = find_eviction(settings.eviction)
         for name, own in _storages(settings):
             if own.kind == "origin":
-                self.origins.append(Storage(name, own))
+                self.origins.append(Cache(name, own, policy()))
             else:
                 self.caches[name] = cache = Cache(name, own, policy())
                 self.caches_at.setdefault(cache.site, []).append(cache)

@@ -13,6 +13,7 @@ from lapis_sim.formats.records import Batch
 COLUMNS = frozenset(
     "name owner qdate requestcpus requestmemory requestdisk requestwalltime remotewallclocktime "
     "memoryusage diskusage_raw remotesyscpu remoteusercpu clusterid procid "
+    "deadline relativedeadline "
     "requestgpus lastremotewallclocktime acctgroupuser jobstartdate jobcurrentstartdate".split()
 )
 #: What orders a submitter's jobs under the `htcondor` scheduler
@@ -49,6 +50,8 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
     _read_usage(batch, numbers)
     if "Inputfiles" in batch:
         jobs.inputs = read_file_lists(batch, "Inputfiles")
+    if "Deadline" in batch or "RelativeDeadline" in batch:
+        numbers["deadline"] = _deadlines(batch, submit)
     if "Outputfiles" in batch:
         outputs = read_file_lists(batch, "Outputfiles")
         numbers["output"] = [
@@ -63,6 +66,16 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
             for start, time in zip(batch.times(started[0]), submit, strict=True)
         ]
     return jobs
+
+
+def _deadlines(batch: Batch, submits: Sequence[float]) -> list[float]:
+    """In seconds after the submit."""
+    times = zip(batch.times("Deadline"), batch.numbers("RelativeDeadline"), submits, strict=True)
+    deadlines = [relative if isnan(date) else date - submit for date, relative, submit in times]
+    for index in [index for index, span in enumerate(deadlines) if span < 0 or span > limits.TIME]:
+        cause = "s after the submit; for a duration, use the column RelativeDeadline"
+        deadlines[index] = batch.fault(index, "the deadline lies", f"{deadlines[index]:g}", cause)
+    return deadlines
 
 
 def _read_requests(batch: Batch, jobs: JobRecords) -> None:

@@ -33,6 +33,8 @@ def read_file_lists(batch: Batch, name: str) -> list[Inputs]:
 
 def _file_list(value: Any) -> Inputs:
     value = msgspec.json.decode(value) if isinstance(value, str) else value
+    if isinstance(value, list):  # only names, whose sizes a grid's catalogue knows
+        return tuple([_use(name, 0, 0, ()) for name in msgspec.convert(value, list[str])])
     try:
         entries = msgspec.convert(value, dict[str, _Entry])
     except msgspec.ValidationError:

@@ -20,6 +20,10 @@ def open_trace(path: Path) -> TraceFile:
     start = start_of(path)
     if not start.strip():
         raise InputError.at(path, None, "the file is empty")
+    if start.lstrip().startswith("<"):
+        from lapis_sim.formats.jsdl import read_jsdl
+
+        return TraceFile(path, "htcondor", lambda: read_jsdl(path), condor_jobs.condor_jobs)
     # An SWF header is prose, in which any word may occur.
     data = "\n".join("" if line.lstrip()[:1] == ";" else line for line in start.split("\n"))
     if reader := find_reader(path, data, condor_jobs.COLUMNS):

@@ -49,6 +49,8 @@ def as_json(trace: Trace) -> Iterator[str]:
         "requestmemory": [amount / MIB for amount in trace.column("memory")],
         "requestdisk": [amount / KIB for amount in trace.column("disk")],
     }
+    columns.pop("deadline", None)
+    columns["relativedeadline"] = [span if span >= 0 else None for span in trace.column("deadline")]
     columns["pieces"] = [int(count) if count > 1 else None for count in trace.column("pieces")]
     columns["inputfiles"] = [as_file_list(files) or None for files in trace.inputs]
     if "remoteusercpu" not in columns:

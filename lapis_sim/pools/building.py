@@ -108,6 +108,7 @@ def build_pools(
                     ignore_resources=settings.ignore_resources,
                     sitename=row.site or None,
                     name=unique,
+                    speed=settings.speed,
                     attributes=attributes,
                     partitionable=row.partitionable,
                     real_ad=row.real_ad,

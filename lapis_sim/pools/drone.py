@@ -31,6 +31,7 @@ class Drone(Capacity):
     :param scheduling_duration: the seconds from the request for the drone until it is up
     :param ignore_resources: resources that never keep a job off this drone
     :param empty: tells whether the drone counts as empty; by default, when it holds no job
+    :param speed: run times and limits are divided by this
     :param attributes: what ClassAd expressions see, besides the resources
     """
 
@@ -45,6 +46,7 @@ class Drone(Capacity):
         empty: Callable[["Drone"], bool] | None = None,
         *,
         name: str = "",
+        speed: float = 1.0,
         attributes: Mapping[str, Value] | None = None,
         partitionable: bool = True,
         real_ad: bool = False,
@@ -55,6 +57,7 @@ class Drone(Capacity):
         self.sitename = sitename
         self.connection = connection
         self.name = name
+        self.speed = speed
         self.pool_name = ""
         self.attributes = _lower_case(attributes or {})
         self.partitionable = partitionable
@@ -184,7 +187,8 @@ class Drone(Capacity):
         elif takes_over:
             return
         else:
-            job._end_time = clock.time + (job._runtime if job._runtime < job.limit else job.limit)
+            runtime = job._runtime if job._runtime < job.limit else job.limit
+            job._end_time = clock.time + runtime / self.speed
         clock.call_at(job._end_time, END, self._time_is_up, job)
 
     def _time_is_up(self, job: Job) -> None:

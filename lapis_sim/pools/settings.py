@@ -9,6 +9,7 @@ from lapis_sim.core.errors import InputError
 from lapis_sim.core.settings import (
     CodeName,
     Count,
+    Factor,
     FilePath,
     Fraction,
     Mebibytes,
@@ -72,6 +73,7 @@ class PoolSettings(Terms, frozen=True, kw_only=True):
     resources: dict[str, Count] = msgspec.field(default_factory=dict)
     site: str | None = None
     attributes: dict[str, Scalar] = msgspec.field(default_factory=dict)
+    speed: Factor = 1.0
     partitionable: bool | None = None
     ignore_resources: tuple[str, ...] = ()
     dynamic: bool = False

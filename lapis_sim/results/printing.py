@@ -37,6 +37,11 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         reads, size = summary["hit_ratio"], summary["byte_hit_ratio"] or 0
         remote = f"{summary['bytes_from_remote'] / 1e9:,.1f} GB from remote"
         rows.append(("Data", f"hits for {reads:.1%} of reads and {size:.1%} of bytes; {remote}"))
+    if summary.get("satisfiability") is not None:
+        moved = f"{(summary['bytes_staged'] + summary['bytes_pushed']) / 1e9:,.0f} GB moved"
+        late = f"{summary['deadline_misses']:,} admitted jobs late"
+        rows.append(("Deadlines", f"{summary['satisfiability']:.1%} met, {late}; {moved}"))
+        rows += [("Refused", f"{count:,}: {cause}") for cause, count in summary["refusals"].items()]
     if summary["boot_failures"]:
         rows.append(("Boots", f"{summary['boot_failures']:,} failed"))
     if summary["requeues"]:

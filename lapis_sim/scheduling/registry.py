@@ -19,6 +19,8 @@ BUILT_IN = {
     "easy-sjbf": "lapis_sim.scheduling.backfill.sjbf:SjbfScheduler",
     "conservative": "lapis_sim.scheduling.backfill.conservative:ConservativeScheduler",
 }
+#: It needs a scenario's `[grid]`, and is the default where there is one
+GRID = {"grid": "lapis_sim.grid.scheduler:GridScheduler"}
 #: By the origin of the first trace
 DEFAULTS = {"htcondor": "htcondor", "swf": "easy"}
 
@@ -26,7 +28,7 @@ SchedulerFactory = Callable[..., JobScheduler]
 
 
 def find_scheduler(name: str) -> SchedulerFactory:
-    found: SchedulerFactory = plugins.load(name, "scheduler", BUILT_IN)
+    found: SchedulerFactory = plugins.load(name, "scheduler", BUILT_IN | GRID)
     if not callable(found) or (isinstance(found, type) and not issubclass(found, JobScheduler)):
         raise InputError(f"the scheduler {name} is not a subclass of lapis_sim.JobScheduler")
     return found
@@ -34,7 +36,7 @@ def find_scheduler(name: str) -> SchedulerFactory:
 
 def name_of(factory: SchedulerFactory) -> str:
     name = plugins.name_of(factory)
-    return next((short for short, full in BUILT_IN.items() if full == name), name)
+    return next((short for short, full in (BUILT_IN | GRID).items() if full == name), name)
 
 
 def defaults_of(factory: SchedulerFactory) -> dict[str, Any]:

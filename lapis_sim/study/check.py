@@ -8,6 +8,7 @@ import polars as pl
 
 from lapis_sim.core.job import FINAL_STATES
 from lapis_sim.results.result import Result
+from lapis_sim.study.check_grid import grid_faults
 
 _SUBMIT, _START, _FINISH = (pl.col(f"{name}_time") for name in ("submission", "starting", "finish"))
 _CORES = pl.col("requested_number_of_resources")
@@ -18,7 +19,8 @@ def check(result: Result | str | os.PathLike[str]) -> list[str]:
     """Everything that is wrong with a result, in words. An empty list means that it holds."""
     if not isinstance(result, Result):
         result = Result.load(result)
-    return [*_accounting(result), *_times(result), *_bookings(result), *_figures(result)]
+    faults = [*_accounting(result), *_times(result), *_bookings(result), *_figures(result)]
+    return [*faults, *grid_faults(result)] if "reservations" in result.table_names else faults
 
 
 def _offenders(rows: pl.DataFrame, condition: pl.Expr, fault: str) -> Iterator[str]:

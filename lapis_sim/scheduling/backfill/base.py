@@ -148,6 +148,7 @@ class BackfillScheduler(JobScheduler):
 
     def register_drone(self, drone: Drone) -> None:
         super().register_drone(drone)
+        self._may_overrun |= drone.speed < 1
         if self._planned_for != len(self.context.offer.drones):
             self._plan = None
         elif self._plan is not None:

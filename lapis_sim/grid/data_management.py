@@ -1,0 +1,183 @@
+"""Data management: planning how a job's files reach a site in time, and the job's start."""
+
+from collections.abc import Iterable
+from math import inf
+from typing import TYPE_CHECKING
+
+from lapis_sim.core.job import Job
+from lapis_sim.core.memo import Memo
+from lapis_sim.core.profile import earliest_in_all
+from lapis_sim.grid.reservations import UNLIMITED, Part
+from lapis_sim.grid.services import SynchronousService
+from lapis_sim.grid.site import Move, Node, Proposal, Site, Way
+
+if TYPE_CHECKING:
+    from lapis_sim.grid.grid import Grid
+
+#: Under `earliest` routing: how many of the nearest copies are tried, and how many paths from each
+_CHOICES = 3
+_STORAGE_TRIES = 3
+
+# Why a site cannot take a job
+NO_CORES = "no cores are free in time"
+NO_BANDWIDTH = "its files cannot arrive in time"
+NO_STORAGE = "there is no room for its files in time"
+NO_PATH = "no path leads to its files"
+
+
+class DataManagement(SynchronousService):
+    def __init__(self, grid: "Grid") -> None:
+        super().__init__(grid)
+        self.ways: Memo[tuple[Site, Site], list[Way]] = Memo(self._find_ways, size=1 << 20)
+        self._toward: Memo[tuple[Site, Site], set[str]] = Memo(self._sites_between)
+
+    def _find_ways(self, ends: tuple[Site, Site]) -> list[Way]:
+        (source, target), grid = ends, self.grid
+        routing = grid.settings.routing
+        by, count = ("delay", _CHOICES) if routing == "earliest" else (routing, 1)
+        ways = []
+        for path in grid.topology.paths(source.name, target.name, by, count):
+            channels = (*source.store.reading, *path, *target.store.writing)
+            slowest = min((channel.bandwidth for channel in channels), default=UNLIMITED)
+            latency = sum(channel.latency for channel in path)
+            ways.append(
+                Way(
+                    source,
+                    channels,
+                    [grid.bandwidths[channel] for channel in channels],
+                    float(max(int(slowest * grid.settings.bandwidth_share), 1)),
+                    latency + source.store.settings.access_time,
+                    (len(path), latency) if routing == "hops" else (latency, len(path)),
+                )
+            )
+        return ways
+
+    def _sites_between(self, ends: tuple[Site, Site]) -> set[str]:
+        links = self.grid.topology.settings
+        channels = [channel for way in self.ways[ends][:1] for channel in way.channels]
+        return {
+            name
+            for channel in channels
+            if channel.name in links
+            for name in links[channel.name].sites
+        }
+
+    def sources(self, name: str, target: Site) -> list[Way]:
+        """The ways from the copies that this site may use, nearest first."""
+        catalogue = self.grid.catalogue
+        holders: Iterable[Site] = catalogue.holders(name)
+        if self.grid.settings.dissemination == "hierarchical":
+            # A request goes up toward a master copy, and sees only the sites on its way.
+            seen = set().union(
+                *(self._toward[master, target] for master in catalogue.masters[name])
+            )
+            holders = [site for site in holders if site.name in seen]
+        ways = [way for site in holders for way in self.ways[site, target]]
+        return sorted(ways, key=lambda way: way.distance) if len(ways) > 1 else ways
+
+    def propose(self, job: Job, site: Site, after: float, deadline: float) -> Proposal | str:
+        """The earliest way to run the job at the site by the deadline, or why there is none."""
+        for tried in range(_STORAGE_TRIES):
+            # The parts are entered for a moment, so that the job's own transfers do not collide.
+            entered: list[Part] = []
+            outcome = self._propose(job, site, after, deadline, entered)
+            for part in entered:
+                part.enter(-1)
+            if not isinstance(outcome, float):
+                return NO_STORAGE if tried and isinstance(outcome, str) else outcome
+            if not after < outcome < deadline:
+                break
+            after = outcome
+        return NO_STORAGE
+
+    def _propose(
+        self, job: Job, site: Site, after: float, deadline: float, entered: list[Part]
+    ) -> Proposal | str | float:
+        """A time stands for: there is no room for the files until then."""
+        node, start, end = self._computing(job, site, after)
+        if end > deadline:
+            return NO_CORES
+        now, sizes, ready = self.clock.time, self.grid.catalogue.sizes, after
+        moves: list[Move] = []
+        storing: list[tuple[Site, str, Part | None]] = []
+        needed_from = {}
+        for name in self.grid.file_names(job):
+            if (lease := site.leases.get(name)) is not None:
+                ready, needed_from[name] = max(ready, lease.ready), lease.end
+            elif name in site.store.files:
+                needed_from[name] = now
+            elif (found := self._move(name, site, after, entered)) is None:
+                return NO_PATH
+            else:
+                moves.append(found[0])
+                storing.append((found[0].way.source, name, found[1]))
+                ready, needed_from[name] = max(ready, found[0].end), found[0].start
+        if ready > start:
+            node, start, end = self._computing(job, site, ready)
+            if end > deadline:
+                return NO_BANDWIDTH
+        for name, since in needed_from.items():
+            part = Part(site.space, since, end, sizes[name]) if since < end else None
+            storing.append((site, name, part))
+            if part is not None and not _enter_if_free(part, entered):
+                return self._room_from(
+                    site,
+                    entered,
+                    sum(sizes[n] for n, t in needed_from.items() if t < end),
+                    after,
+                    end,
+                )
+        computing = [Part(resource, start, end, amount) for resource, amount in node.needs(job)]
+        return Proposal(site, node, start, end, computing, moves, storing)
+
+    def _room_from(
+        self, site: Site, entered: list[Part], size: float, after: float, end: float
+    ) -> float:
+        while entered:
+            entered.pop().enter(-1)
+        return float(site.space.profile.earliest(size, end - after, after))
+
+    def _computing(self, job: Job, site: Site, after: float) -> tuple[Node, float, float]:
+        """The node that is done first, with the job's start and end there."""
+        best: tuple[Node, float, float] = site.nodes[0], inf, inf
+        for node in self.grid.nodes_for(job, site):
+            needs = [(resource.profile, amount) for resource, amount in node.needs(job)]
+            duration = node.duration(job)
+            start = earliest_in_all(needs, duration, after)
+            if start + duration < best[2]:
+                best = node, start, start + duration
+        return best
+
+    def _move(
+        self, name: str, site: Site, after: float, entered: list[Part]
+    ) -> tuple[Move, Part | None] | None:
+        """A transfer, and the storage that keeps its source until it ends."""
+        size, tries_all = self.grid.catalogue.sizes[name], self.grid.settings.routing == "earliest"
+        found: list[tuple[float, int, float, Way, Part | None]] = []
+        for way in self.sources(name, site):
+            duration = way.duration(size)
+            start = earliest_in_all(
+                [(each.profile, way.speed) for each in way.resources], duration, after
+            )
+            lease, end = way.source.leases.get(name), start + duration
+            since = self.clock.time if lease is None else lease.end
+            keeping = Part(way.source.space, since, end, size) if since < end else None
+            if keeping is None or keeping.is_free():
+                found.append((end, len(found), start, way, keeping))
+                if not tries_all or len(found) == _CHOICES**2:
+                    break
+        if not found:
+            return None
+        end, _, start, way, keeping = min(found)
+        parts = [Part(resource, start, end, way.speed) for resource in way.resources]
+        for part in [*parts, keeping] if keeping else parts:
+            part.enter()
+            entered.append(part)
+        return Move(name, way, start, end, parts), keeping
+
+
+def _enter_if_free(part: Part, entered: list[Part]) -> bool:
+    if free := part.is_free():
+        part.enter()
+        entered.append(part)
+    return free

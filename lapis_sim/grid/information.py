@@ -1,0 +1,39 @@
+"""The information service: what the sites last said of their cores."""
+
+from typing import TYPE_CHECKING
+
+from lapis_sim.core.events import repeat
+from lapis_sim.core.job import Job
+from lapis_sim.core.profile import Profile
+from lapis_sim.grid.services import SynchronousService
+from lapis_sim.grid.site import Node, Site
+
+if TYPE_CHECKING:
+    from lapis_sim.grid.grid import Grid
+
+
+class InformationService(SynchronousService):
+    """Sites publish their reservations of cores every `grid.information_interval`."""
+
+    def __init__(self, grid: "Grid") -> None:
+        super().__init__(grid)
+        self._published: dict[Node, Profile] = {}
+        # The central scheduler makes every reservation itself, so it has nothing to ask.
+        if grid.settings.information_interval and grid.settings.model != "central":
+            repeat(self.clock, 0.0, grid.settings.information_interval, self._publish)
+
+    def _publish(self) -> None:
+        self._published = {
+            node: node.cores.profile.copy() for site in self.grid.computing for node in site.nodes
+        }
+
+    def earliest_end(self, job: Job, site: Site, after: float) -> float:
+        """As far as is known, and by cores alone."""
+        ends = [
+            self._published.get(node, node.cores.profile).earliest(
+                job.cores, node.duration(job), after
+            )
+            + node.duration(job)
+            for node in self.grid.nodes_for(job, site)
+        ]
+        return min(ends)

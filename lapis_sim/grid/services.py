@@ -1,0 +1,72 @@
+"""The three kinds of service. Resources are passive; everything that acts is one of these."""
+
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+from lapis_sim.core.clock import PASS, PROCESS, Alarm
+
+if TYPE_CHECKING:
+    from lapis_sim.grid.grid import Grid
+
+
+class SynchronousService:
+    """It does its work in a call."""
+
+    def __init__(self, grid: "Grid") -> None:
+        self.grid = grid
+        self.clock = grid.context.clock
+
+
+class AsynchronousService(SynchronousService):
+    """A coroutine over a queue. It takes all that has come, at the end of an instant."""
+
+    #: If not 0, it takes them only at multiples of this time
+    interval = 0.0
+
+    def __init__(self, grid: "Grid") -> None:
+        super().__init__(grid)
+        self._queue: list[Any] = []
+        self._alarm = Alarm(self.clock)
+        self._sleeping = False
+        grid.asynchronous.append(self)
+
+    def send(self, item: Any, delay: float) -> None:
+        """Submit an item once a message has had its time to travel."""
+        if delay:
+            self.clock.call_at(self.clock.time + delay, PROCESS, self.submit, item)
+        else:
+            self.submit(item)
+
+    def submit(self, item: Any) -> None:
+        self._queue.append(item)
+        if self._sleeping:
+            self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        self._sleeping, now = False, self.clock.time
+        when = max(ceil(now / self.interval) * self.interval, now) if self.interval else now
+        self.clock.call_at(when, PASS, self._alarm.ring)
+
+    async def run(self) -> None:
+        while True:
+            self._sleeping = True
+            if self._queue:
+                self._set_alarm()
+            await self._alarm
+            items, self._queue = self._queue, []
+            await self.handle(items)
+
+    async def handle(self, items: list[Any]) -> None:
+        raise NotImplementedError
+
+
+class HybridService(AsynchronousService):
+    """It works on each item as it comes, and only then queues it."""
+
+    def submit(self, item: Any) -> None:
+        if self.prepare(item):
+            super().submit(item)
+
+    def prepare(self, item: Any) -> bool:
+        """False keeps the item out of the queue."""
+        raise NotImplementedError

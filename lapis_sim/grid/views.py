@@ -1,0 +1,80 @@
+"""What an algorithm can find out. That depends on who runs it."""
+
+from math import inf
+from typing import TYPE_CHECKING
+
+from lapis_sim.core.job import Job
+from lapis_sim.grid.site import Proposal, Site
+
+if TYPE_CHECKING:
+    from lapis_sim.grid.grid import Grid
+
+
+class View:
+    """From afar: cores as the sites last published them, and links as if they were idle."""
+
+    def __init__(self, grid: "Grid", lead: float, sites: list[Site] | None = None) -> None:
+        self._grid, self._sites = grid, sites
+        #: How long it takes for a decision to reach a site
+        self._lead = lead
+        self.random = grid.context.random.stream("grid/algorithm")
+
+    @property
+    def now(self) -> float:
+        return self._grid.context.clock.time
+
+    def deadline(self, job: Job) -> float:
+        return self._grid.deadlines[job.row]
+
+    def sites(self, job: Job) -> list[Site]:
+        """The candidates: those that could run the job if they were idle."""
+        candidates = self._grid.candidates(job)
+        return (
+            candidates
+            if self._sites is None
+            else [site for site in self._sites if site in candidates]
+        )
+
+    def local_bytes(self, job: Job, site: Site) -> float:
+        """How much of the job's input is at the site, or is on its way there."""
+        sizes, files, leases = self._grid.catalogue.sizes, site.store.files, site.leases
+        return sum(
+            [sizes[name] for name in self._grid.file_names(job) if name in files or name in leases]
+        )
+
+    def end_without_data(self, job: Job, site: Site) -> float:
+        """When the job would end if it needed cores only. `completion` is never earlier."""
+        return self._grid.information.earliest_end(job, site, self.now + self._lead)
+
+    def completion(self, job: Job, site: Site) -> float:
+        """When the job is expected to end at the site; infinite if it cannot."""
+        grid, ready = self._grid, self.now + self._lead
+        for name in grid.file_names(job):
+            if name not in site.store.files and name not in site.leases:
+                ways = grid.data.sources(name, site)
+                ready += ways[0].duration(grid.catalogue.sizes[name]) if ways else inf
+        return grid.information.earliest_end(job, site, ready) if ready < inf else inf
+
+
+class FullView(View):
+    """From the one scheduler that makes all reservations: exact, for links and storage too."""
+
+    def __init__(self, grid: "Grid", lead: float) -> None:
+        super().__init__(grid, lead)
+        self._proposals: dict[tuple[Job, Site], Proposal | str] = {}
+
+    def forget(self) -> None:
+        """Reservations or the time have changed."""
+        self._proposals.clear()
+
+    def proposal(self, job: Job, site: Site) -> Proposal | str:
+        if (job, site) not in self._proposals:
+            after = self.now + self._lead
+            self._proposals[job, site] = self._grid.data.propose(
+                job, site, after, self.deadline(job)
+            )
+        return self._proposals[job, site]
+
+    def completion(self, job: Job, site: Site) -> float:
+        proposal = self.proposal(job, site)
+        return proposal.end if isinstance(proposal, Proposal) else inf
