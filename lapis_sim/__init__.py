@@ -70,6 +70,10 @@ if TYPE_CHECKING:
     from lapis_sim.simulator import run as run
     from lapis_sim.study.check import check as check
     from lapis_sim.study.export import export as export
+    from lapis_sim.study.planning import Plan as Plan
+    from lapis_sim.study.planning import plan as plan
+    from lapis_sim.study.sweep.running import sweep as sweep
+    from lapis_sim.study.sweep.store import SweepResult as SweepResult
     from lapis_sim.study.system import system_series as system_series
     from lapis_sim.workload.feeder import job_to_queue_scheduler as job_to_queue_scheduler
 
@@ -122,6 +126,9 @@ _MODULES = {
     "simulator": ["Interrupted", "Simulator", "run"],
     "study.check": ["check"],
     "study.export": ["export"],
+    "study.planning": ["Plan", "plan"],
+    "study.sweep.running": ["sweep"],
+    "study.sweep.store": ["SweepResult"],
     "study.system": ["system_series"],
     "workload.feeder": ["job_to_queue_scheduler"],
 }

@@ -31,6 +31,8 @@ from lapis_sim.scheduling import registry
 from lapis_sim.workload.settings import Workload
 
 FORMAT = 1
+#: What a study file has beside a scenario
+STUDY_TABLES = ("sweep", "cases", "study")
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 #: The scheduler's other settings are checked against its class, when that is known.
@@ -85,9 +87,11 @@ class Scenario(Settings, frozen=True, kw_only=True):
         return msgspec.structs.replace(scenario, scheduler=scheduler)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Scenario":
+    def load(cls, path: str | os.PathLike[str], ignore: Container[str] = ()) -> "Scenario":
         path = Path(path)
-        keys = read_toml(path)
+        keys = {k: v for k, v in read_toml(path).items() if normal_key(k) not in ignore}
+        if any(normal_key(key) in STUDY_TABLES for key in keys):
+            raise InputError.at(path, None, "this is a study of many runs; use `lapis-sim sweep`")
         try:
             return cls.from_dict(keys, path.parent)
         except InputError as error:
@@ -137,8 +141,8 @@ class Scenario(Settings, frozen=True, kw_only=True):
         changes |= {key: value for key, value in flags.items() if value is not None}
         return scenario.replace(changes).replace(settings or {})
 
-    def replace(self, changes: Mapping[str, Any]) -> "Scenario":
-        """A copy with other values for some dotted keys."""
+    def replace(self, changes: Mapping[str, Any], folder: Path = Path()) -> "Scenario":
+        """A copy with other values for some dotted keys. Their paths start at `folder`."""
         if not changes:
             return self
         tables = self.to_dict()
@@ -150,7 +154,7 @@ class Scenario(Settings, frozen=True, kw_only=True):
             tables["scheduler"] = {k: v for k, v in own if k not in defaults or defaults[k] != v}
         for key, value in changes.items():
             _assign(tables, key, value)
-        return self.from_dict(tables)
+        return self.from_dict(tables, folder)
 
     def to_dict(self) -> dict[str, Any]:
         tables: dict[str, Any] = _without_none(msgspec.to_builtins(self, enc_hook=str))

@@ -20,7 +20,7 @@ from lapis_sim.core.events import Event, repeat
 from lapis_sim.core.monitor import Monitor
 from lapis_sim.core.process_state import on_interrupt, rare_collections
 from lapis_sim.core.streams import RandomStreams
-from lapis_sim.formats.traces import open_trace
+from lapis_sim.formats.traces import TraceCache, open_trace
 from lapis_sim.pools.building import read_machines
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.fleet import Controller, Fleet
@@ -52,6 +52,7 @@ class Simulator:
     """One run. Building it reads and checks all input, and `run` simulates.
 
     :param scheduler: a class that takes the place of `scheduler.name`, or a ready scheduler
+    :param traces: shared by several runs, so that they parse their files once
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Simulator:
         scheduler: registry.SchedulerFactory | JobScheduler | None = None,
         monitors: Iterable[Monitor] = (),
         processes: Iterable[ProcessFunction] = (),
+        traces: TraceCache | None = None,
     ) -> None:
         self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
         if not scenario.workload.files:
@@ -82,7 +84,7 @@ class Simulator:
         if scenario.procs is not None and not all(pools[name].dynamic for name in machines):
             raise InputError("the machine comes from `procs` or from static pools, not from both")
         with rare_collections():
-            trace = load_trace(files, scenario.workload, RandomStreams(scenario.seed))
+            trace = load_trace(files, scenario.workload, RandomStreams(scenario.seed), traces)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
         self.context = Context(trace, scenario.seed, kill_over, scenario.monitor_interval)
         self.context.recorder.assumptions.add(assumptions)

@@ -11,6 +11,7 @@ from lapis_sim.cli.cqsim import cqsim
 from lapis_sim.cli.generate import generate
 from lapis_sim.cli.results import check, export
 from lapis_sim.cli.run import run
+from lapis_sim.cli.studies import plan, sweep
 from lapis_sim.cli.traces import filter_
 from lapis_sim.core.errors import LapisError, printable
 from lapis_sim.core.process_state import rare_collections
@@ -31,6 +32,8 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         run,
+        sweep,
+        plan,
         check,
         export,
         filter_,

@@ -4,6 +4,7 @@ DRONES = 1_000_000
 LINE_LENGTH = 1 << 22
 EXPRESSION_LENGTH = 1 << 16
 EXPRESSION_NESTING = 200
+SWEEP_POINTS = 200_000
 SERIES_ROWS = 2_000_000
 #: Seconds, about 3,000 years. Dates in milliseconds lie above it.
 TIME = 1e11

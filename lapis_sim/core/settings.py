@@ -3,6 +3,7 @@
 import types
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from math import isnan
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -38,6 +39,16 @@ _T = TypeVar("_T")
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One table of a scenario."""
 
+    def differing(self, *keys: str) -> list[str]:
+        """Of these keys, or of all, those that do not have their defaults."""
+        usual = type(self)()
+        return [k for k in keys or self.__struct_fields__ if getattr(self, k) != getattr(usual, k)]
+
+
+@cache
+def hints_of(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind, include_extras=True)
+
 
 def convert(value: Any, kind: type[_T] | Any, key: str = "", folder: Path = Path()) -> _T:
     """Check a value against a type. Text may stand for a number, and one value for a list of one.
@@ -59,7 +70,7 @@ def _convert(value: Any, kind: Any, key: str, folder: Path) -> Any:
             return None
         return _convert_union(value, choices, key, folder)
     if _is_settings(kind):
-        hints = get_type_hints(kind, include_extras=True)
+        hints = hints_of(kind)
         if isinstance(value, kind):
             value = msgspec.structs.asdict(value)
         fields = convert_table(value, hints, key, folder)

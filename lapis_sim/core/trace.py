@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
+from copy import copy
 from math import nan
 from pathlib import Path
 from struct import pack
@@ -68,6 +69,13 @@ class Trace:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def copy(self) -> "Trace":
+        """One that a run may change without touching this."""
+        twin = Trace()
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        twin.numbers = {name: column[:] for name, column in self.numbers.items()}
+        return twin
 
     def column(self, name: str) -> "array[float]":
         return self.numbers[name] if name in self.numbers else _filler(name, len(self))

@@ -60,8 +60,3 @@ class Data(Settings, frozen=True, kw_only=True):
     @property
     def is_simulated(self) -> bool:
         return self.remote_throughput is not None or bool(self.links)
-
-    def differing(self, *keys: str) -> list[str]:
-        """Of these keys, or of all, those that do not have their defaults."""
-        usual = Data()
-        return [k for k in keys or self.__struct_fields__ if getattr(self, k) != getattr(usual, k)]

@@ -2,9 +2,11 @@
 
 from array import array
 from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 from lapis_sim.core.errors import InputError, suggest
+from lapis_sim.core.memo import Bounded
 from lapis_sim.core.trace import Skipped, Trace
 from lapis_sim.core.values import Value
 from lapis_sim.formats import condor_jobs
@@ -44,7 +46,7 @@ def read_traces(
     """The jobs in file order, with submits in Unix time."""
     trace = Trace()
     trace.files = [file.path for file in files]
-    trace.read_attributes = lambda trace, names: _read_attributes(files, trace, names)
+    trace.read_attributes = lambda trace, names: _by_job(trace, _read_columns(files, names))
     trace.real_ads = True
     for number, file in enumerate(files):
         before, real_ads = 0, False
@@ -70,6 +72,23 @@ def read_traces(
     return trace
 
 
+class TraceCache:
+    """Spares a series of runs from parsing the same files again. The files must not change."""
+
+    def __init__(self) -> None:
+        self._traces: Bounded[str, Trace] = Bounded(size=4)
+
+    def read(
+        self, files: Sequence[TraceFile], where: Mapping[str, Sequence[object]], skip_bad: bool
+    ) -> Trace:
+        key = repr(([file.path for file in files], where, skip_bad))
+        if key not in self._traces:
+            trace = self._traces.remember(key, read_traces(files, where, skip_bad))
+            columns = lru_cache(16)(partial(_read_columns, files))
+            trace.read_attributes = lambda trace, names: _by_job(trace, columns(tuple(names)))
+        return self._traces[key].copy()
+
+
 def _filter(batch: Batch, jobs: JobRecords, where: Mapping[str, Sequence[object]]) -> None:
     for name, values in where.items():
         wanted = {str(value).lower() for value in values}
@@ -87,9 +106,8 @@ def _append(trace: Trace, batch: Batch, jobs: JobRecords) -> None:
     trace.drop([first + index for index in jobs.skips])
 
 
-def _read_attributes(
-    files: Sequence[TraceFile], trace: Trace, names: list[str]
-) -> dict[str, list[Value]]:
+def _read_columns(files: Sequence[TraceFile], names: Sequence[str]) -> dict[str, list[list[Value]]]:
+    """For each name, each file's values."""
     columns: dict[str, list[list[Value]]] = {name: [[] for _ in files] for name in names}
     for number, file in enumerate(files):
         for batch in file.read():
@@ -98,6 +116,10 @@ def _read_attributes(
                 if file.origin == "swf":
                     values = [None if value in (-1, "-1") else value for value in values]
                 columns[name][number] += values
+    return columns
+
+
+def _by_job(trace: Trace, columns: dict[str, list[list[Value]]]) -> dict[str, list[Value]]:
     places = list(
         zip(map(int, trace.column("file")), map(int, trace.column("record")), strict=True)
     )

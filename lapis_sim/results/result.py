@@ -39,7 +39,7 @@ class Result:
         cls, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Table]
     ) -> "Result":
         types = {
-            name: {column: _type_of(values) for column, values in table.items()}
+            name: {column: column_type(values) for column, values in table.items()}
             for name, table in tables.items()
         }
         return cls({"format": FORMAT, **summary, "tables": types}, scenario_toml, tables)
@@ -79,7 +79,7 @@ class Result:
         if name not in self._tables:
             raise InputError(f"the result has no table {name!r}; {suggest(name, self._tables)}")
         if name not in self._frames:
-            self._frames[name] = self._read(name)
+            self._frames[name] = read_table(name, self._tables[name], self.summary["tables"][name])
         return self._frames[name]
 
     @property
@@ -102,19 +102,6 @@ class Result:
     def timeseries(self) -> "pl.DataFrame":
         return self.table("timeseries")
 
-    def _read(self, name: str) -> "pl.DataFrame":
-        import polars as pl
-
-        table = self._tables[name]
-        source = table if isinstance(table, Path) else io.BytesIO("".join(csv_text(table)).encode())
-        types = {"text": pl.String, "integer": pl.Int64, "number": pl.Float64}
-        schema = {column: types[kind] for column, kind in self.summary["tables"][name].items()}
-        try:
-            frame = pl.read_csv(source, schema_overrides=schema, glob=False).select(list(schema))
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise InputError(f"{name}.csv cannot be read: {str(error).splitlines()[0]}") from None
-        return frame.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "$1"))
-
     def _text(self, name: str) -> Iterator[str]:
         table = self._tables[name]
         return iter([table.read_bytes().decode()]) if isinstance(table, Path) else csv_text(table)
@@ -136,7 +123,20 @@ class Result:
         return folder
 
 
-def _type_of(column: Sequence[Any]) -> str:
+def read_table(name: str, table: Table | Path, kinds: Mapping[str, str]) -> "pl.DataFrame":
+    import polars as pl
+
+    source = table if isinstance(table, Path) else io.BytesIO("".join(csv_text(table)).encode())
+    types = {"text": pl.String, "integer": pl.Int64, "number": pl.Float64}
+    schema = {column: types[kind] for column, kind in kinds.items()}
+    try:
+        frame = pl.read_csv(source, schema_overrides=schema, glob=False).select(list(schema))
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{name}.csv cannot be read: {str(error).splitlines()[0]}") from None
+    return frame.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "$1"))
+
+
+def column_type(column: Sequence[Any]) -> str:
     if isinstance(column, array):
         return "number" if column.typecode == "d" else "integer"
     if not column or isinstance(column[0], str):

@@ -11,13 +11,19 @@ from lapis_sim.core.streams import RandomStreams
 from lapis_sim.core.trace import Trace
 from lapis_sim.formats.cells import to_dates
 from lapis_sim.formats.job_records import TraceFile
-from lapis_sim.formats.traces import read_traces
+from lapis_sim.formats.traces import TraceCache, read_traces
 from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.settings import Workload
 
 
-def load_trace(files: Sequence[TraceFile], settings: Workload, random: RandomStreams) -> Trace:
-    trace = read_traces(files, settings.where, skip_bad=settings.bad_records == "skip")
+def load_trace(
+    files: Sequence[TraceFile],
+    settings: Workload,
+    random: RandomStreams,
+    cache: TraceCache | None = None,
+) -> Trace:
+    read = cache.read if cache else read_traces
+    trace = read(files, settings.where, skip_bad=settings.bad_records == "skip")
     _select(trace, settings)
     _scale(trace, settings)
     _settle_limits(trace, kill=settings.overrun == "kill")
@@ -38,8 +44,16 @@ def _select(trace: Trace, settings: Workload) -> None:
     end = len(rows) if settings.count is None else first + settings.count
     trace.skip(rows[:first], "before workload.anchor")
     trace.skip(rows[end:], "past workload.count")
-    if rows[first:end] != range(len(trace)):
-        trace.take(rows[first:end])
+    rows = rows[first:end]
+    if settings.slices > 1 or settings.slice > 1:
+        if not settings.slice <= settings.slices <= len(rows):
+            part = f"slice {settings.slice} of {settings.slices}"
+            raise InputError(f"workload: {len(rows):,} jobs have no {part}")
+        first, end = (len(rows) * (settings.slice - n) // settings.slices for n in (1, 0))
+        trace.skip([*rows[:first], *rows[end:]], "outside workload.slice")
+        rows = rows[first:end]
+    if rows != range(len(trace)):
+        trace.take(rows)
 
 
 def _scale(trace: Trace, settings: Workload) -> None:

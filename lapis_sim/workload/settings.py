@@ -20,6 +20,8 @@ class Workload(Settings, frozen=True, kw_only=True):
     files: tuple[FilePath, ...] = ()
     anchor: Count = 0
     count: PositiveCount | None = None
+    slices: PositiveCount = 1
+    slice: PositiveCount = 1
     density: Factor = 1.0
     start: Seconds = 0.0
     start_date: str | None = None
