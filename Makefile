@@ -8,7 +8,7 @@ demo: $(VENV)/.product
 	$(BIN)/lapis-sim run examples/pool.toml
 
 test: $(VENV)/.tools
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -rs -n auto
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

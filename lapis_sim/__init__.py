@@ -40,6 +40,9 @@ if TYPE_CHECKING:
     from lapis_sim.pools.pool import Pool as Pool
     from lapis_sim.pools.pool import StaticPool as StaticPool
     from lapis_sim.pools.settings import Terms as Terms
+    from lapis_sim.reporting.drawing import new_chart as new_chart
+    from lapis_sim.reporting.page import charts as charts
+    from lapis_sim.reporting.page import report as report
     from lapis_sim.results.debug_log import DebugLog as DebugLog
     from lapis_sim.results.result import Result as Result
     from lapis_sim.scenario import Scenario as Scenario
@@ -50,6 +53,7 @@ if TYPE_CHECKING:
     from lapis_sim.scheduling.backfill.easy import EasyScheduler as EasyScheduler
     from lapis_sim.scheduling.backfill.fcfs import FcfsScheduler as FcfsScheduler
     from lapis_sim.scheduling.backfill.sjbf import SjbfScheduler as SjbfScheduler
+    from lapis_sim.scheduling.base import Hindrance as Hindrance
     from lapis_sim.scheduling.base import JobScheduler as JobScheduler
     from lapis_sim.scheduling.condor.classad import (
         CondorClassadJobScheduler as CondorClassadJobScheduler,
@@ -69,6 +73,7 @@ if TYPE_CHECKING:
     from lapis_sim.simulator import Simulator as Simulator
     from lapis_sim.simulator import run as run
     from lapis_sim.study.check import check as check
+    from lapis_sim.study.explain import explain as explain
     from lapis_sim.study.export import export as export
     from lapis_sim.study.planning import Plan as Plan
     from lapis_sim.study.planning import plan as plan
@@ -100,6 +105,8 @@ _MODULES = {
     "pools.group": ["PoolGroup"],
     "pools.pool": ["Pool", "StaticPool"],
     "pools.settings": ["Terms"],
+    "reporting.drawing": ["new_chart"],
+    "reporting.page": ["charts", "report"],
     "results.debug_log": ["DebugLog"],
     "results.result": ["Result"],
     "scenario": ["Scenario"],
@@ -108,7 +115,7 @@ _MODULES = {
     "scheduling.backfill.easy": ["EasyScheduler"],
     "scheduling.backfill.fcfs": ["FcfsScheduler"],
     "scheduling.backfill.sjbf": ["SjbfScheduler"],
-    "scheduling.base": ["JobScheduler"],
+    "scheduling.base": ["Hindrance", "JobScheduler"],
     "scheduling.condor.classad": ["CondorClassadJobScheduler"],
     "scheduling.condor.cost": ["CondorJobScheduler"],
     "scheduling.condor.htcondor": ["HTCondorScheduler"],
@@ -125,6 +132,7 @@ _MODULES = {
     "scheduling.queue": ["JobQueue"],
     "simulator": ["Interrupted", "Simulator", "run"],
     "study.check": ["check"],
+    "study.explain": ["explain"],
     "study.export": ["export"],
     "study.planning": ["Plan", "plan"],
     "study.sweep.running": ["sweep"],

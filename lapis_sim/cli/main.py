@@ -13,6 +13,7 @@ from lapis_sim.cli.results import check, export
 from lapis_sim.cli.run import run
 from lapis_sim.cli.studies import plan, sweep
 from lapis_sim.cli.traces import filter_
+from lapis_sim.cli.viewing import explain, report, ui
 from lapis_sim.core.errors import LapisError, printable
 from lapis_sim.core.process_state import rare_collections
 
@@ -34,6 +35,9 @@ class _Commands(click.Group):
         run,
         sweep,
         plan,
+        report,
+        explain,
+        ui,
         check,
         export,
         filter_,

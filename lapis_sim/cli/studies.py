@@ -34,33 +34,13 @@ def sweep(study: Path, out: Path | None, workers: int | None, dask: str | None) 
 
 
 def _overview(result: "SweepResult") -> str:
-    from lapis_sim.results.figures import shown, title
-    from lapis_sim.study.sweep.study import describe
+    from lapis_sim.study.sweep.overview import failures, overview
 
-    manifest, keys = result.manifest, result.manifest["case_keys"]
-    table = result.comparison
-    metrics = ["mean_waiting_time", "p95_waiting_time", "utilisation"]
-    for metric in "satisfiability", "hit_ratio", "cost", "jobs_rejected", "jobs_unfinished":
-        metrics += [metric] * bool(table.filter(metric=metric)["mean"].sum())
-    cases: dict[tuple[Any, ...], dict[str, str]] = {}
-    for row in table.filter(table["metric"].is_in(metrics)).iter_rows(named=True):
-        metric, mean = row["metric"], row["mean"]
-        spread = "" if row["high"] is None else f" ± {shown(metric, row['high'] - mean)}"
-        cases.setdefault(tuple(row[key] for key in keys), {})[metric] = shown(metric, mean) + spread
-    rows = [[*keys, *map(title, metrics)]]
-    rows += [[*map(str, case), *(each.get(m, "") for m in metrics)] for case, each in cases.items()]
-    rows = rows[: _MOST_SHOWN + 1]
+    rows, notes = overview(result, _MOST_SHOWN)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    if len(cases) > _MOST_SHOWN:
-        lines.append(f"... and {len(cases) - _MOST_SHOWN:,} more in comparison.csv")
-    if table["high"].count():
-        lines.append(f"± is the {manifest['confidence']:.0%} interval of the mean over replicates")
-    if manifest["points"]["failed"]:
-        for row in result.runs.filter(status="failed").head(5).iter_rows(named=True):
-            where = describe({key: row[key] for key in manifest["swept"]})
-            lines.append(f"FAILED with {where}: {row['error']}")
-    return "\n".join([*lines, f"{result!r}; {manifest['ran_last_time']:,} ran now"])
+    last = f"{result!r}; {result.manifest['ran_last_time']:,} ran now"
+    return "\n".join([*lines, *notes, *failures(result), last])
 
 
 @click.command()

@@ -72,6 +72,11 @@ class Job(Resources, eq=False, gc=False):
         return self.trace.owners[self.row]
 
     @property
+    def described(self) -> str:
+        owner = f"owner {self.owner}, " if self.owner else ""
+        return f"job {self.name} ({owner}{self.cores:,} cores)"
+
+    @property
     def inputs(self) -> Inputs:
         """The files that the job reads."""
         return self._trace.inputs[self.row]  # type: ignore[no-any-return]

@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 from zlib import crc32
@@ -16,6 +17,18 @@ import msgspec
 from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.settings import convert_table
 
+_BUILT_IN_ONLY = ContextVar("built_in_only", default=False)
+
+
+@contextmanager
+def built_in_only() -> Iterator[None]:
+    """Within this, in this thread, a scenario cannot load code."""
+    before = _BUILT_IN_ONLY.set(True)
+    try:
+        yield
+    finally:
+        _BUILT_IN_ONLY.reset(before)
+
 
 def load(name: str, what: str, built_in: Mapping[str, str] | None = None) -> Any:
     """The object called `name`: built in, an entry point, `module:name` or `file.py:name`.
@@ -24,6 +37,9 @@ def load(name: str, what: str, built_in: Mapping[str, str] | None = None) -> Any
     """
     built_in = built_in or {}
     target = built_in.get(name.lower(), name)
+    if _BUILT_IN_ONLY.get() and name.lower() not in built_in:
+        hint = suggest(name, built_in)
+        raise InputError(f"{name!r} is no built-in {what}, and no code is loaded here; {hint}")
     if ":" not in target:
         from importlib.metadata import entry_points
 

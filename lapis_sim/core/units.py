@@ -41,3 +41,9 @@ def duration(seconds: float) -> str:
         if seconds >= least * _SECONDS[unit]:
             return f"{seconds / _SECONDS[unit]:,.1f} {unit}"
     return f"{seconds:.3g} s"
+
+
+def moment(seconds: float) -> str:
+    """A time on the clock, to the second."""
+    days, rest = divmod(round(seconds), 86400)
+    return f"day {days:,}, {rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"

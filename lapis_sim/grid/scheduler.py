@@ -8,11 +8,14 @@ import usim
 from lapis_sim.core.clock import PROCESS
 from lapis_sim.core.job import STARTING, WAITING, Job
 from lapis_sim.core.settings import Count
+from lapis_sim.core.units import moment
 from lapis_sim.data.sites import Sites
+from lapis_sim.grid.data_management import NO_BANDWIDTH
 from lapis_sim.grid.grid import Grid
 from lapis_sim.grid.settings import GridSettings
-from lapis_sim.grid.site import Node, Proposal
-from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.grid.site import Node, Proposal, Site
+from lapis_sim.pools.drone import Drone
+from lapis_sim.scheduling.base import Hindrance, JobScheduler
 from lapis_sim.scheduling.placement import NoMatch
 
 
@@ -80,6 +83,50 @@ class GridScheduler(JobScheduler):
 
     def _job_released(self, job: Job) -> None:
         self.grid.let_go(job)
+
+    def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance:
+        if job not in self.grid.admitted:
+            return Hindrance("the grid had not decided on it yet")
+        proposal = self.grid.admitted[job][0]
+        if moves := [move for move in proposal.moves if move.end > self.now]:
+            move = min(moves, key=lambda move: move.start)
+            state = "was on its way" if move.start <= self.now else "waited for reserved links"
+            way = f"from {move.way.source.name} to {proposal.site.name}"
+            return Hindrance("its files were not there yet", f"{move.file} {state} {way}")
+        cause = "cores or files were reserved for other jobs first"
+        return Hindrance(cause, self._holders(proposal.site, proposal.start))
+
+    def why_refused(self, job: Job) -> list[str]:
+        grid, notes = self.grid, []
+        deadline = grid.deadlines[job.row]
+        for site in grid.candidates(job):
+            found = grid.data.propose(job, site, self.now + grid.settings.message_delay, deadline)
+            if isinstance(found, Proposal):
+                notes.append(f"{site.name} could have taken it now, but was not asked in time")
+            else:
+                holders = self._holders(site, deadline, job if found == NO_BANDWIDTH else None)
+                notes.append(f"{site.name}: {found}; {holders}")
+        return [f"its deadline was on {moment(deadline)}", *notes]
+
+    def _holders(self, site: Site, until: float, job: Job | None = None) -> str:
+        """Who holds reservations at the site or, given a job, on the links that its files need."""
+        ways = (
+            [self.grid.data.sources(name, site) for name in self.grid.file_names(job)]
+            if job
+            else []
+        )
+        links = {channel for each in ways for way in each[:1] for channel in way.channels}
+        holders = [
+            other
+            for other, (proposal, _) in self.grid.admitted.items()
+            if (proposal.site is site and proposal.start < until and not job)
+            or any(m.end > self.now and links.intersection(m.way.channels) for m in proposal.moves)
+        ]
+        where = "on its links" if job else "there"
+        if not holders:
+            return f"no other job held a reservation {where}"
+        largest = max(holders, key=lambda other: other.cores)
+        return f"jobs with reservations {where}: {len(holders):,}, such as {largest.described}"
 
     def finish_run(self, end: float) -> None:
         self.grid.finish(end)

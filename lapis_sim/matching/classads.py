@@ -27,7 +27,7 @@ from lapis_sim.matching.config import read_expression
 from lapis_sim.matching.formula import Formula, Values, picker
 from lapis_sim.matching.implied import ImpliedClauses
 from lapis_sim.matching.matchmaker import JobView, Matchmaker, Order, Rank
-from lapis_sim.matching.text import Source, clauses, is_literal, references, simulated
+from lapis_sim.matching.text import NOW, Source, clauses, is_literal, references, simulated
 
 _Clause = Formula[bool]
 
@@ -299,7 +299,7 @@ class ClassAdMatchmaker(Matchmaker):
         while self._aging:
             self._aging.pop().clear()
 
-    def objection(self, job: Job, drones: list[Any], idle: bool) -> str | None:
+    def objection(self, job: Job, drones: list[Any], live: bool) -> str | None:
         job_values = self._same + tuple(get(job) for get in self._varying.values())
         self._attributes.drones.job = job
         own = self._job_requirements(job_values)
@@ -309,7 +309,7 @@ class ClassAdMatchmaker(Matchmaker):
             kind = self.kind(drone)
             values = self._values(job_values, drone, self._drones[drone][0])
             sides = (own, kind.requirements) if kind.binds_jobs else (kind.requirements,)
-            applying = [c for side in sides for c in side.settled + (side.live if idle else ())]
+            applying = [c for side in sides for c in side.settled + (side.live if live else ())]
             failing = [clause for clause in applying if not clause(values)]
             if not failing:
                 return None
@@ -319,8 +319,9 @@ class ClassAdMatchmaker(Matchmaker):
             return None
         clause, count = failures.most_common(1)[0]
         missing = self._attributes.undefined(clause.text, clause.of_job, job, examples[clause])
+        text = clause.text.replace(NOW, "time()")
         return (
-            f"the {'job' if clause.of_job else 'machine'} requirement `{clause.text}` fails on "
+            f"the {'job' if clause.of_job else 'machine'} requirement `{text}` fails on "
             f"{count} of the {len(drones)} drones that are large enough" + _undefined(missing)
         )
 

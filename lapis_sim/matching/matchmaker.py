@@ -74,8 +74,8 @@ class Matchmaker:
     def time_passed(self) -> None:
         """Forget what held only at the earlier time."""
 
-    def objection(self, job: Job, drones: list[Any], idle: bool) -> str | None:
-        """The requirement that keeps the job off all these drones, in words."""
+    def objection(self, job: Job, drones: list[Any], live: bool) -> str | None:
+        """The requirement that keeps the job off all these drones; if `live`, as they are now."""
         return None
 
     def warnings(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from math import ceil, inf
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import usim
 
@@ -27,6 +27,13 @@ from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.estimates import Estimator, make_estimator
 from lapis_sim.scheduling.placement import NoMatch, Placement, spread
 from lapis_sim.scheduling.queue import JobQueue
+
+
+class Hindrance(NamedTuple):
+    """What keeps a job waiting. `explain` adds up the time for each cause."""
+
+    cause: str
+    detail: str = ""
 
 
 class JobScheduler:
@@ -371,6 +378,16 @@ class JobScheduler:
     def why_waiting(self, job: Job) -> str | None:
         """What keeps a job from ever starting, if the policy can tell."""
         return None
+
+    def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
+        """For `explain`: why the policy does not start the job on the drones that have room now."""
+        if roomy and self.interval:
+            return Hindrance("there was room, but the next scheduling cycle had not come")
+        return None
+
+    def why_refused(self, job: Job) -> list[str]:
+        """For `explain`: more than the reason says about a job that was just rejected."""
+        return []
 
     def finish_run(self, end: float) -> None:
         """The run is over, at the time `end`: the place to add to `context.recorder`."""

@@ -39,8 +39,8 @@ class _Processors:
             free[low:high] = [(first, end)]
 
 
-def processor_spans(result: Result) -> dict[int, list[Span]]:
-    """For the row of each job that ran to an end, its processors. Drones are numbered in turn."""
+def processor_spans(result: Result, jobs: pl.DataFrame) -> dict[int, list[Span]]:
+    """For each row of these ended jobs, its processors. Drones are numbered in turn."""
     edges = list(accumulate(result.drones["cores"], initial=0))
     drones = {name: _Processors(*edges[n : n + 2]) for n, name in enumerate(result.drones["drone"])}
     parts = result.table("allocations").filter(
@@ -48,8 +48,7 @@ def processor_spans(result: Result) -> dict[int, list[Span]]:
     )
     parts = parts.join(result.attempts, on=["row", "attempt"], how="anti")
     runs = (
-        result.jobs.drop_nulls("finish_time")
-        .join(parts.select("row", part="drone", cores="cores"), on="row", how="left")
+        jobs.join(parts.select("row", part="drone", cores="cores"), on="row", how="left")
         .with_columns(
             drone=pl.coalesce("part", "drone"),
             cores=pl.coalesce("cores", "requested_number_of_resources"),
@@ -79,8 +78,8 @@ def processor_spans(result: Result) -> dict[int, list[Span]]:
 
 def batsim_jobs(result: Result) -> pl.DataFrame:
     """The jobs that ran to an end: evalys cannot read the others."""
-    spans = processor_spans(result)
     jobs = result.jobs.drop_nulls("finish_time")
+    spans = processor_spans(result, jobs)
     allocated = [
         " ".join(str(a) if b == a + 1 else f"{a}-{b - 1}" for a, b in sorted(spans[row]))
         for row in jobs["row"]

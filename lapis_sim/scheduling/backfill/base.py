@@ -12,6 +12,7 @@ from lapis_sim.core.context import Context
 from lapis_sim.core.errors import InputError, PolicyError, suggest
 from lapis_sim.core.job import STARTING, Job
 from lapis_sim.core.settings import Count, Number, PositiveCount
+from lapis_sim.core.units import moment
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.backfill import tuning
 from lapis_sim.scheduling.backfill.adaptation import Adaptation, Rule
@@ -20,7 +21,7 @@ from lapis_sim.scheduling.backfill.order import DynamicOrder, StaticOrder
 from lapis_sim.scheduling.backfill.plan import Booking, Plan
 from lapis_sim.scheduling.backfill.score import Score
 from lapis_sim.scheduling.backfill.window import WindowSearch
-from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.base import Hindrance, JobScheduler
 from lapis_sim.scheduling.placement import NoMatch, Placement
 
 
@@ -275,6 +276,24 @@ class BackfillScheduler(JobScheduler):
         if placement is None:
             raise NoMatch
         return placement
+
+    def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
+        if not roomy:
+            return None
+        head = next(iter(self.line))
+        if self.depth < inf and job not in islice(self.line, int(self.depth + self.window)):
+            return Hindrance("there was room, but it lay beyond the backfill depth")
+        if head is job and self.window == 1:
+            return super().hindrance(job, roomy)
+        return self._in_the_way(job, head)
+
+    def _in_the_way(self, job: Job, head: Job) -> Hindrance:
+        cause = "there was room, but it may not pass the jobs ahead of it"
+        return Hindrance(cause, f"the first was {head.described}")
+
+    def _reserved_for(self, other: Job, start: float) -> Hindrance:
+        cause = "there was room, but starting it would have delayed a reservation"
+        return Hindrance(cause, f"that of {other.described} for {moment(start)}")
 
     def finish_run(self, end: float) -> None:
         if self.score is not None:

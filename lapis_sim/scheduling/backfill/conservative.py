@@ -10,6 +10,7 @@ from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.plan import Booking, Plan
 from lapis_sim.scheduling.backfill.window import WindowSearch
+from lapis_sim.scheduling.base import Hindrance
 
 
 class ConservativeScheduler(BackfillScheduler):
@@ -106,6 +107,18 @@ class ConservativeScheduler(BackfillScheduler):
             self._freed_until = inf
             self.request_pass()
         super().reject(job, reason)
+
+    def _in_the_way(self, job: Job, head: Job) -> Hindrance:
+        """The first reservation after which too few cores would be left, else the first of all."""
+        plan = self.plan
+        others = sorted((j for j in plan.starts if j is not job), key=plan.starts.__getitem__)
+        blocking = (
+            other
+            for other in others
+            if plan.cores.earliest(job.cores, 1e-3, plan.starts[other]) > plan.starts[other]
+        )
+        other = next(blocking, others[0] if others else head)
+        return self._reserved_for(other, plan.starts.get(other, self.now))
 
     def _plan_broken(self) -> None:
         for job in list(self.plan.starts):

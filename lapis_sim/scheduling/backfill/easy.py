@@ -8,6 +8,7 @@ from typing import Any
 from lapis_sim.core.job import Job
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.lanes import Gap, Lanes
+from lapis_sim.scheduling.base import Hindrance
 
 #: Beyond this many waiting jobs, an index finds the candidates faster than a look at each.
 LONG_QUEUE = 100
@@ -62,6 +63,11 @@ class EasyScheduler(BackfillScheduler):
         if len(jobs) > 1 and type(self).scan_key is not EasyScheduler.scan_key:
             jobs.sort(key=self.scan_key)
         return jobs
+
+    def _in_the_way(self, job: Job, head: Job) -> Hindrance:
+        head = head if self.window == 1 else self._ordered_window(self.plan)[0]
+        booking = self.plan.earliest(head, self.now)
+        return self._reserved_for(head, booking.start if booking else self.now)
 
     def _reach(self) -> int | None:
         return None if self.depth == inf else int(self.depth + self.window)

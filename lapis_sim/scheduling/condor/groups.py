@@ -73,6 +73,10 @@ class Groups:
         """The group's own quota at the last allocation."""
         return self._groups[name].quota
 
+    def allowance(self, name: str) -> float:
+        """Its quota or, with the surplus that it got at the last allocation, more."""
+        return max(self._groups[name].quota, self._groups[name].allocation)
+
     def allocate(self, cores: float, demand: Mapping[str, float]) -> dict[str, float]:
         """Demand and allocations include what is claimed already."""
         root = self._groups[ROOT]

@@ -17,6 +17,7 @@ from lapis_sim.core.trace import missing
 from lapis_sim.matching.config import read_expression
 from lapis_sim.matching.matchmaker import Matchmaker, Rank
 from lapis_sim.pools.drone import Drone
+from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.scheduling.condor import site_config
 from lapis_sim.scheduling.condor.accountant import Accountant, Submitter
 from lapis_sim.scheduling.condor.claims import Claim, SlotCutter, seen_as_slot
@@ -382,6 +383,29 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         if self._groups and not self._groups.quota(group):
             return f"its group {group or '<none>'} has no quota, and gets no surplus"
         return None
+
+    def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
+        if self._limits and (limit := self._limits.blocking(job)):
+            return Hindrance(f"the concurrency limit {limit} was used up")
+        offered = [drone for drone in roomy if drone in self._ranked]
+        if not offered:
+            return Hindrance("the drones that had room were draining") if roomy else None
+        if found := super().hindrance(job, offered):
+            return found
+        group = self._submitters.of(job).group
+        used = sum(each.usage for each in self._submitters.all.values() if each.group == group)
+        if self._groups and used + job.cores > (quota := self._groups.allowance(group)):
+            cause = f"its group {group or '<none>'} was at its quota"
+            return Hindrance(cause, f"the group held {used:g} of {quota:g} cores")
+        own = self._submitters.of(job)
+        rivals = [each for each in self._submitters.all.values() if each.idle_cores]
+        first = min(rivals, key=lambda each: each.effective_priority)
+        detail = f"{first.name} had jobs waiting and the best fair-share priority"
+        if first is own:
+            detail = "its owner had other jobs waiting too" if len(own.jobs) > 1 else ""
+        return Hindrance(
+            "there was room, but no negotiation cycle had given it to this job", detail
+        )
 
     def finish_run(self, end: float) -> None:
         super().finish_run(end)

@@ -10,7 +10,7 @@ from lapis_sim.core.job import Job
 from lapis_sim.core.settings import Seconds
 from lapis_sim.matching.matchmaker import Matchmaker
 from lapis_sim.pools.drone import Drone
-from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.base import Hindrance, JobScheduler
 from lapis_sim.scheduling.condor.job_clusters import JobClusters
 from lapis_sim.scheduling.drone_clusters import (
     Bucket,
@@ -159,6 +159,12 @@ class MatchingScheduler(JobScheduler):
             idle = not self._recorder.running
             self._objections[key] = self.matchmaker.objection(job, drones, idle)
         return self._objections[key]
+
+    def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
+        if objection := self._catch_up().objection(job, roomy, True):
+            cause = "the drones that had room did not match"
+            return Hindrance(cause, objection.replace("that are large enough", "that had room"))
+        return super().hindrance(job, roomy)
 
     def finish_run(self, end: float) -> None:
         self._recorder.warnings += self.matchmaker.warnings()

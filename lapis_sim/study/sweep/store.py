@@ -115,6 +115,15 @@ class SweepResult:
         types = self.manifest["tables"]["comparison"]
         return read_table("comparison", self.folder / "comparison.csv", types)
 
+    def telling_metrics(self) -> list[str]:
+        """The figures that an overview shows: the usual ones, and others that are not all zero."""
+        usual = "mean_waiting_time", "p95_waiting_time", "mean_bounded_slowdown", "utilisation"
+        more = "satisfiability", "hit_ratio", "cost", "jobs_rejected", "jobs_unfinished"
+        means = dict(self.comparison.select("metric", "mean").group_by("metric").sum().rows())
+        return [name for name in usual if name in means] + [
+            name for name in more if means.get(name)
+        ]
+
     def result(self, point: str) -> Result:
         """The whole result of a row's `point`, if the study kept its tables."""
         return Result.load(self.folder / "runs" / point)
