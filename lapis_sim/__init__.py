@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from lapis_sim.study.check import check as check
     from lapis_sim.study.explain import explain as explain
     from lapis_sim.study.export import export as export
+    from lapis_sim.study.inspecting import inspect_file as inspect_file
     from lapis_sim.study.planning import Plan as Plan
     from lapis_sim.study.planning import plan as plan
     from lapis_sim.study.sweep.running import sweep as sweep
@@ -134,6 +135,7 @@ _MODULES = {
     "study.check": ["check"],
     "study.explain": ["explain"],
     "study.export": ["export"],
+    "study.inspecting": ["inspect_file"],
     "study.planning": ["Plan", "plan"],
     "study.sweep.running": ["sweep"],
     "study.sweep.store": ["SweepResult"],

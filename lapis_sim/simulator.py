@@ -33,8 +33,9 @@ from lapis_sim.results.result import Result
 from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling import registry
 from lapis_sim.scheduling.base import JobScheduler
-from lapis_sim.workload.feeder import job_to_queue_scheduler, jobs_of, named_requests
+from lapis_sim.workload.feeder import delivery, job_to_queue_scheduler, jobs_of, named_requests
 from lapis_sim.workload.selection import load_trace
+from lapis_sim.workload.think_time import ThinkTime
 
 #: An `async def` that takes the simulator
 ProcessFunction = Callable[["Simulator"], Process]
@@ -88,6 +89,12 @@ class Simulator:
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
         self.context = Context(trace, scenario.seed, kill_over, scenario.monitor_interval)
         self.context.recorder.assumptions.add(assumptions)
+        self._think_time = None
+        if scenario.workload.think_time:
+            if scenario.grid is not None:
+                raise InputError("workload.think_time moves submits, which a grid's deadlines fix")
+            self._think_time = ThinkTime(self.context)
+            self.add_monitor(self._think_time)
         self._connect()
         self.scheduler.attach(self.context)
         self._fleet = Fleet(self.scheduler)
@@ -257,7 +264,10 @@ class Simulator:
             for pool in self.pools:
                 clock.spawn(pool.run())
             jobs = jobs_of(context.trace, resources)
-            clock.spawn(job_to_queue_scheduler(jobs, self.scheduler.arrivals))
+            queue, thinking = self.scheduler.arrivals, self._think_time
+            if thinking:
+                jobs = thinking.independent(jobs, delivery(queue))
+            clock.spawn(job_to_queue_scheduler(jobs, queue, close=not thinking))
             for process in self.scheduler.run(), *self._fleet.controllers():
                 clock.spawn(process)
             for start in self._processes:
@@ -280,13 +290,12 @@ class Simulator:
         """Run the clock, and say what ended the run."""
         context, clock, recorder = self.context, self.context.clock, self.context.recorder
         until = inf if self.scenario.until is None else self.scenario.until
-        last_submit = max(context.trace.column("submit")[-1:], default=0.0)
         clock.advance(0.0)
         while not context.finished:
             if self._interrupted:
                 return "interrupt"
             quiet_since = clock.next_event if recorder.running else recorder.last_activity
-            stall = max(quiet_since, last_submit) + self.scenario.stall_horizon
+            stall = max(quiet_since, context.last_submit) + self.scenario.stall_horizon
             if clock.next_event == inf or until >= clock.next_event > stall:
                 return "stall" if recorder.open else "last job"
             if clock.next_event > until:
@@ -303,6 +312,8 @@ class Simulator:
         }
         end = ends.get(ended_by, recorder.last_activity) or 0.0
         self.scheduler.finish_run(end)
+        if self._think_time:
+            self._think_time.finish_run(end)
         if context.connection is not None:
             context.connection.finish_run(end)
         if recorder.open:

@@ -12,7 +12,7 @@ from lapis_sim.cli.generate import generate
 from lapis_sim.cli.results import check, export
 from lapis_sim.cli.run import run
 from lapis_sim.cli.studies import plan, sweep
-from lapis_sim.cli.traces import filter_
+from lapis_sim.cli.traces import filter_, inspect
 from lapis_sim.cli.viewing import explain, report, ui
 from lapis_sim.core.errors import LapisError, printable
 from lapis_sim.core.process_state import rare_collections
@@ -24,6 +24,9 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except LapisError as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
+            ctx.exit(2)
+        except MemoryError:
+            click.echo("Error: out of memory; try a part of the trace, by workload.count", err=True)
             ctx.exit(2)
         except KeyboardInterrupt:
             ctx.exit(130)
@@ -40,6 +43,7 @@ class _Commands(click.Group):
         ui,
         check,
         export,
+        inspect,
         filter_,
         cqsim,
         generate,

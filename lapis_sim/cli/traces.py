@@ -21,3 +21,12 @@ def filter_(out: Path, overwrite: bool, **flags: Any) -> None:
     from lapis_sim.study.filtering import filter_trace
 
     click.echo(printable("\n".join(filter_trace(build_scenario(**flags), out, overwrite))))
+
+
+@click.command()
+@click.argument("file", type=PATH)
+def inspect(file: Path) -> None:
+    """Say what a trace or pool file holds, and what would be skipped."""
+    from lapis_sim.study.inspecting import inspect_file
+
+    click.echo(inspect_file(file))

@@ -20,6 +20,7 @@ class Context:
         self.monitor_interval = monitor_interval
         self.clock = Clock()
         self.trace = trace
+        self.last_submit = max(trace.column("submit")[-1:], default=0.0)
         self.recorder = Recorder(self.clock, len(trace))
         self.random = RandomStreams(seed)
         #: Resources of which a job may not use more than it requested

@@ -2,6 +2,9 @@
 
 DRONES = 1_000_000
 LINE_LENGTH = 1 << 22
+#: Characters of a file that is read whole: JSON or XML, and any other
+JSON = 1 << 31
+SETTINGS = 1 << 26
 EXPRESSION_LENGTH = 1 << 16
 EXPRESSION_NESTING = 200
 SWEEP_POINTS = 200_000

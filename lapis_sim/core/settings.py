@@ -1,5 +1,6 @@
 """Typed settings, and turning what users type into them."""
 
+import re
 import types
 from collections.abc import Mapping
 from contextlib import suppress
@@ -172,6 +173,9 @@ def _convert_scalar(value: Any, kind: Any, key: str, folder: Path) -> Any:
 
 
 def _number(text: str, unit: str | None) -> float:
+    if re.search(r"\d,\d{3}(?!\d)", text):
+        raise ValueError("the comma could mark a fraction or thousands; write a point, or nothing")
+    text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     for parse in (int, float):
         with suppress(ValueError):
             return parse(text)

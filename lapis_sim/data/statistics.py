@@ -27,7 +27,7 @@ class TrafficSeries:
 
     def __init__(self, context: Context, sites: Sites) -> None:
         self._context, self._sites = context, sites
-        self._last_submit = max(context.trace.column("submit")[-1:], default=0.0)
+        self._last_submit = context.last_submit
         self._moved = dict.fromkeys(sites.channels, 0.0)
         self._sampled = self._next = 0.0
         self._sample_caches(0.0)

@@ -168,10 +168,10 @@ def _untidy_ad(start: int, text: str) -> tuple[int, Ad, str | None]:
 
 def read_json(path: Path) -> Iterator[AdBatch]:
     """A list of objects, or one object a line."""
-    data = read_text(path).encode()
+    data = read_text(path, limits.JSON).encode()
     records: list[bytes | msgspec.Raw]
     if data.lstrip().startswith(b"["):
-        records = _decode(path, data, 1, list[msgspec.Raw])
+        records = decode_json(path, data, 1, list[msgspec.Raw])
     elif data.split(b"\n", 1)[0].rstrip().endswith(b"}"):
         records = [line for line in data.split(b"\n") if line.strip()]
     else:
@@ -184,11 +184,11 @@ def read_json(path: Path) -> Iterator[AdBatch]:
             line += data.count(b"\n", counted, position)
             counted, position = position, position + len(record)
             lines.append(line)
-            ads.append(_decode(path, record, line, dict))
+            ads.append(decode_json(path, record, line, dict))
         yield AdBatch(path, lines, ads, _from_json)
 
 
-def _decode(path: Path, data: Any, line: int, kind: Any) -> Any:
+def decode_json(path: Path, data: Any, line: int, kind: Any) -> Any:
     try:
         return msgspec.json.decode(data, type=kind)
     except msgspec.ValidationError as error:

@@ -19,6 +19,7 @@ _SPELLINGS = {
     for mark, group in ((".", ",'\u00a0\u202f"), (",", ".'\u00a0\u202f"))
 }
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(\d{4})\b,?(.*)")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
 _YEAR_FIRST = re.compile(r"(\d{4})[./-](\d{1,2})[./-](\d{1,2})(?!\d)(.*)")
 _TIME_OF_DAY = re.compile(r"[ T]*(?:(\d{1,2})(:\d\d(?::[\d.,]+)?))? *([AP]M)? *(.*)")
 
@@ -76,11 +77,15 @@ def to_dates(cells: list[str]) -> list[float | str]:
 
 
 def _to_date(cell: str, day_first: bool, month_first: bool) -> float | str:
+    if cell.lower() in MISSING:
+        return nan
     if match := _DAY_AND_MONTH.fullmatch(cell):
         first, _, second, year, rest = match.groups()
         if day_first == month_first and int(first) != int(second):
             return "could have the day or the month first; write it as YYYY-MM-DD"
         month, day = (second, first) if day_first else (first, second)
+    elif _ISO.fullmatch(cell):
+        return _timestamp(cell)
     elif match := _YEAR_FIRST.fullmatch(cell):
         year, month, day, rest = match.groups()
     else:
@@ -89,10 +94,12 @@ def _to_date(cell: str, day_first: bool, month_first: bool) -> float | str:
     hour, minutes, half, zone = clock.groups("") if clock else ("", "", "", rest)
     hours = int(hour or 0) % 12 + 12 * (half == "PM") if half else int(hour or 0)
     zone = zone.removeprefix("UTC").removeprefix("GMT")
+    return _timestamp(f"{year}-{month:0>2}-{day:0>2}T{hours:02}{minutes or ':00'}{zone}")
+
+
+def _timestamp(iso: str) -> float | str:
     try:
-        date = datetime.fromisoformat(
-            f"{year}-{month:0>2}-{day:0>2}T{hours:02}{minutes or ':00'}{zone}"
-        )
+        date = datetime.fromisoformat(iso)
     except ValueError:
         return "is not a valid date"
     return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()

@@ -6,7 +6,7 @@ from pathlib import Path
 from lapis_sim.formats.ads import ATTRIBUTE, read_json, read_long
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.table import Table
-from lapis_sim.formats.text import read_text
+from lapis_sim.formats.text import open_text
 
 Reader = Callable[[], Iterator[Batch]]
 
@@ -14,7 +14,8 @@ Reader = Callable[[], Iterator[Batch]]
 def start_of(path: Path) -> str:
     """Enough whole lines to tell the form."""
     length = 1 << 16
-    start = read_text(path, length)
+    with open_text(path) as file:
+        start = file.read(length)
     return start if len(start) < length or "\n" not in start else start[: start.rindex("\n")]
 
 

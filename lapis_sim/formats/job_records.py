@@ -67,7 +67,7 @@ def all_within(values: Sequence[float], least: float, most: float) -> bool:
 @dataclass
 class TraceFile:
     path: Path
-    #: "htcondor" or "swf"
+    #: "htcondor", "swf", "slurm" or "batsim"
     origin: str
     read: Reader
     #: Takes a batch and the number of records before it

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError
 from lapis_sim.core.resources import KIB, MIB
 from lapis_sim.formats.ads import AdBatch
@@ -29,7 +30,7 @@ def read_jsdl(path: Path) -> Iterator[AdBatch]:
     """One JobDefinition, or several under any root."""
     from defusedxml import ElementTree
 
-    text = read_text(path)
+    text = read_text(path, limits.JSON)
     try:
         root = ElementTree.fromstring(text, forbid_dtd=True)
     except ElementTree.ParseError as error:

@@ -52,6 +52,10 @@ class Batch(ABC):
 
     def times(self, name: str) -> Sequence[float]:
         """The column as Unix times; dates may be written out."""
+        if name in self and ":" in (texts := self.texts(name))[0]:
+            dates = to_dates(list(texts))
+            if not any(isinstance(date, str) for date in dates):
+                return dates  # type: ignore[return-value]
         before = dict(self.faults)
         numbers = self.numbers(name)
         if len(self.faults) == len(before):

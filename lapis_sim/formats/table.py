@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from math import nan
 from pathlib import Path
+from typing import Any
 
 from lapis_sim.core.errors import InputError
 from lapis_sim.core.memo import Memo
@@ -57,6 +58,9 @@ class Table:
     comment: str = "#"
     #: The decimal mark, once a cell has shown it
     mark: str | None = None
+    #: Whether a cell may stand in quotes. If not, the place of one that may hold the separator
+    quoted: bool = True
+    free_text: int | None = None
     #: The names by which the columns are asked for
     names: Row = field(init=False)
 
@@ -108,7 +112,10 @@ class Table:
 
     def _delimited(self) -> Iterator[tuple[Sequence[int], list[Row]]]:
         lines = chain.from_iterable(io.StringIO(text) for _, text in blocks(self.path, self.skip))
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        reader = csv.reader(
+            lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True
+        )
         try:
             while read := [(reader.line_num + self.skip, row) for row in islice(reader, _BATCH)]:
                 yield [line for line, _ in read], [row for _, row in read]
@@ -134,6 +141,9 @@ class Table:
         for line, row in zip(lines, rows, strict=True):
             if not any(row) or row == self.header or self._is_comment(row):
                 continue
+            if len(row) > width and self.free_text is not None:
+                cells = slice(self.free_text, self.free_text + len(row) - width + 1)
+                row[cells] = [self.separator.join(row[cells])]
             if len(row) != width:
                 if len(row) < named or any(row[width:]):
                     faults[len(kept)] = f"expected {named} fields, found {len(row)}"

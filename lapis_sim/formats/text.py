@@ -38,9 +38,15 @@ def open_text(path: Path) -> Iterator[IO[str]]:
         raise InputError.at(path, None, f"cannot be read: {error}") from None
 
 
-def read_text(path: Path, length: int = -1) -> str:
+def read_text(path: Path, most: int = limits.SETTINGS) -> str:
+    """The whole text. It is read in parts, so that a small archive cannot fill the memory."""
+    parts: list[str] = []
     with open_text(path) as file:
-        return file.read(length)
+        while part := file.read(_BLOCK):
+            parts.append(part)
+            if len(parts) * _BLOCK > most:
+                raise InputError.at(path, None, f"is longer than {most:,} characters")
+    return "".join(parts)
 
 
 def blocks(path: Path, skip: int = 0, size: int = _BLOCK) -> Iterator[tuple[int, str]]:

@@ -10,9 +10,11 @@ from lapis_sim.core.memo import Bounded
 from lapis_sim.core.trace import Skipped, Trace
 from lapis_sim.core.values import Value
 from lapis_sim.formats import condor_jobs
+from lapis_sim.formats.batsim import find_batsim
 from lapis_sim.formats.detect import find_reader, start_of
 from lapis_sim.formats.job_records import JobRecords, TraceFile
 from lapis_sim.formats.records import Batch
+from lapis_sim.formats.slurm import find_sacct
 from lapis_sim.formats.swf import find_swf
 
 _ADVICE = ' (to pass over such records, set workload.bad_records = "skip")'
@@ -28,6 +30,8 @@ def open_trace(path: Path) -> TraceFile:
         return TraceFile(path, "htcondor", lambda: read_jsdl(path), condor_jobs.condor_jobs)
     # An SWF header is prose, in which any word may occur.
     data = "\n".join("" if line.lstrip()[:1] == ";" else line for line in start.split("\n"))
+    if found := find_batsim(path, start) or find_sacct(path, data):
+        return found
     if reader := find_reader(path, data, condor_jobs.COLUMNS):
         return TraceFile(path, "htcondor", reader, condor_jobs.condor_jobs)
     if log := find_swf(path, start):
@@ -35,7 +39,8 @@ def open_trace(path: Path) -> TraceFile:
     raise InputError.at(
         path,
         1,
-        "not a job trace: expected SWF, condor_history output, "
+        "not a job trace: expected SWF, the output of condor_history or sacct, "
+        "a Batsim workload, "
         "or a table or JSON list with QDate and RemoteWallClockTime",
     )
 

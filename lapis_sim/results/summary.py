@@ -1,9 +1,8 @@
 """The figures of `summary.json`."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, compress
 from math import ceil, fsum
 from typing import Any
 
@@ -19,8 +18,10 @@ SLOWDOWN_BOUND = 10.0
 def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[str, Any]:
     trace, recorder, end = context.trace, context.recorder, load.intervals.end
     states = Counter(recorder.state)
-    first = bisect_left(jobs["submission_time"], warmup)
-    waits, runs = jobs["waiting_time"][first:], jobs["execution_time"][first:]
+    waits, runs = jobs["waiting_time"], jobs["execution_time"]
+    if warmup:
+        counted = [time >= warmup for time in jobs["submission_time"]]
+        waits, runs = list(compress(waits, counted)), list(compress(runs, counted))
     if len(trace) > states["completed"]:
         waits = [wait for wait, run in zip(waits, runs, strict=True) if run >= 0]
         runs = [run for run in runs if run >= 0]
@@ -41,9 +42,9 @@ def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[
         "makespan": max([time for time in recorder.finish if time >= 0], default=0.0),
         "end_time": end,
         "mean_waiting_time": _mean(waits),
-        "median_waiting_time": _percentile(waits, 50),
-        "p95_waiting_time": _percentile(waits, 95),
-        "max_waiting_time": _percentile(waits, 100),
+        "median_waiting_time": percentile(waits, 50),
+        "p95_waiting_time": percentile(waits, 95),
+        "max_waiting_time": percentile(waits, 100),
         "mean_bounded_slowdown": _mean(slowdowns),
         "utilisation": min(held / up, 1.0) if up else 0.0,
         "cores": _most_cores(lives),
@@ -62,7 +63,7 @@ def _mean(values: Sequence[float]) -> float | None:
     return fsum(values) / len(values) if values else None
 
 
-def _percentile(ordered: Sequence[float], percent: int) -> float | None:
+def percentile(ordered: Sequence[float], percent: int) -> float | None:
     """By nearest rank, so it is the wait of a real job."""
     return ordered[ceil(len(ordered) * percent / 100) - 1] if ordered else None
 

@@ -22,7 +22,7 @@ BUILT_IN = {
 #: It needs a scenario's `[grid]`, and is the default where there is one
 GRID = {"grid": "lapis_sim.grid.scheduler:GridScheduler"}
 #: By the origin of the first trace
-DEFAULTS = {"htcondor": "htcondor", "swf": "easy"}
+DEFAULTS = {"htcondor": "htcondor", "swf": "easy", "slurm": "easy", "batsim": "easy"}
 
 SchedulerFactory = Callable[..., JobScheduler]
 

@@ -1,8 +1,9 @@
 """Turning the rows of a trace into jobs, each at its submit time."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import count, repeat
 from math import trunc
+from typing import Any
 
 import usim
 
@@ -46,19 +47,24 @@ def jobs_of(trace: Trace, resources: Collection[str]) -> Iterator[Job]:
     )
 
 
-async def job_to_queue_scheduler(job_generator: Iterable[Job], job_queue: usim.Queue[Job]) -> None:
-    """Put each job into the queue at its submit time, then close the queue."""
+def delivery(job_queue: usim.Queue[Job]) -> Callable[[Job], Any]:
+    """What puts a job into the queue now."""
     clock = current_clock()
-    jobs, done = iter(job_generator), Alarm(clock)
     hand_over = job_queue.hand_over if isinstance(job_queue, Arrivals) else None
+    return hand_over or (lambda job: clock.spawn(job_queue.put(job)))
+
+
+async def job_to_queue_scheduler(
+    job_generator: Iterable[Job], job_queue: usim.Queue[Job], close: bool = True
+) -> None:
+    """Put each job into the queue at its submit time, then close the queue."""
+    clock, deliver = current_clock(), delivery(job_queue)
+    jobs, done = iter(job_generator), Alarm(clock)
 
     # Arrivals are callbacks, which cost less than waking this coroutine for each.
     def arrive(job: Job | None) -> None:
         while job is not None and job.submit_time <= clock.time:
-            if hand_over is None:
-                clock.spawn(job_queue.put(job))
-            else:
-                hand_over(job)
+            deliver(job)
             job = next(jobs, None)
         if job is None:
             clock.call_at(clock.time, PROCESS, done.ring)
@@ -67,4 +73,5 @@ async def job_to_queue_scheduler(job_generator: Iterable[Job], job_queue: usim.Q
 
     clock.call_at(clock.time, ARRIVAL, arrive, next(jobs, None))
     await done
-    await job_queue.close()
+    if close:
+        await job_queue.close()

@@ -22,7 +22,7 @@ class Submitters:
         #: For each row of the trace, its place among its submitter's jobs
         self.places = self._places()
         self._sampled = -1e300
-        self._last_submit = max(context.trace.column("submit")[-1:], default=0.0)
+        self._last_submit = context.last_submit
         if unknown := settings.priority_factors.keys() - set(self._owners):
             context.recorder.warnings.append(
                 f"priority_factors: no job is of {', '.join(sorted(unknown))}"
