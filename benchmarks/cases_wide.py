@@ -106,8 +106,10 @@ def wide_python(bench):
 
     def sweep(jobs):
         return bench.python(
-            f"import lapis_sim as l, tempfile; s = l.Scenario.build(jobs={str(hpc(bench, jobs))!r})\n"
-            "with tempfile.TemporaryDirectory() as t: l.sweep(s, {'procs': [512, 600]}, slices=2, out=t)"
+            "import lapis_sim as l, tempfile\n"
+            f"s = l.Scenario.build(jobs={str(hpc(bench, jobs))!r})\n"
+            "with tempfile.TemporaryDirectory() as t:\n"
+            "    l.sweep(s, {'procs': [512, 600]}, slices=2, out=t)"
         )
 
     grown(bench, "Python: run, check, explain, report", session)

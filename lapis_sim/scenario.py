@@ -141,8 +141,13 @@ class Scenario(Settings, frozen=True, kw_only=True):
         changes |= {key: value for key, value in flags.items() if value is not None}
         return scenario.replace(changes).replace(settings or {})
 
-    def replace(self, changes: Mapping[str, Any], folder: Path = Path()) -> "Scenario":
-        """A copy with other values for some dotted keys. Their paths start at `folder`."""
+    def replace(
+        self, changes: Mapping[str, Any], folder: Path = Path(), whole: Container[str] = ()
+    ) -> "Scenario":
+        """A copy with other values for some dotted keys. Their paths start at `folder`.
+
+        A table is merged into the one that is there, unless its key is in `whole`.
+        """
         if not changes:
             return self
         tables = self.to_dict()
@@ -153,6 +158,8 @@ class Scenario(Settings, frozen=True, kw_only=True):
             own = tables["scheduler"].items()
             tables["scheduler"] = {k: v for k, v in own if k not in defaults or defaults[k] != v}
         for key, value in changes.items():
+            if key in whole:
+                _assign(tables, key, None)
             _assign(tables, key, value)
         return self.from_dict(tables, folder)
 
@@ -187,13 +194,18 @@ def parse_setting(text: str) -> tuple[str, Any]:
     return key.strip(), parsed["value"] if len(parsed) == 1 and "#" not in value else value
 
 
-def _assign(tables: dict[str, Any], key: str, value: Any) -> None:
-    """Set a dotted key. A table is merged into the one that is there."""
+def normal_path(key: str) -> str:
+    """A dotted key as the scenario spells it."""
     path, parent = [], ""
     for part in key.split("."):
         parent = part if parent in _NAMED_TABLES else normal_key(part)
         path.append(parent)
-    _merge(tables, path, value)
+    return ".".join(path)
+
+
+def _assign(tables: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key. A table is merged into the one that is there."""
+    _merge(tables, normal_path(key).split("."), value)
 
 
 def _merge(tables: dict[str, Any], path: list[str], value: Any) -> None:

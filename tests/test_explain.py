@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli, job, machine, simulate, swf
+from support import ROOT, cli, job, machine, simulate, swf, write
 
 import lapis_sim
 from lapis_sim import explain
@@ -70,3 +70,21 @@ def test_a_changed_trace_is_noticed_and_the_replay_writes_nothing():
     assert not Path("log.json").exists()
     swf([(0, 30, 2, 30), *QUEUE[1:]], 4)
     assert "the replay differs" in cli("explain", "r", 3, status=2)
+    swf([*QUEUE[:2], (20, 200, 1, 200, 9)], 4)
+    assert "the replay differs" in cli("explain", "r", 3, status=2)
+
+
+@pytest.mark.parametrize(
+    "call", ["queue, score='-n', **settings", "queue, **{'score': '-n'} | settings"]
+)
+def test_a_subclass_that_fixes_a_setting_is_replayed_as_it_ran(call):
+    code = f"class Own(EasyScheduler):\n def __init__(self, queue, **settings): super().__init__({call})"
+    own = write("own.py", f"from lapis_sim import EasyScheduler\n{code}") + ":Own"
+    assert "started at once" in explain(simulate(swf(QUEUE, 4), None, own), 3)
+
+
+def test_a_job_that_was_lost_with_its_drone():
+    pool = {"cores": 1, "downtimes": [{"start": 50, "duration": 100}]}
+    story = explain(simulate([job(0, 100)], None, "fcfs", pools={"p": pool}), 1)
+    assert "It ran from day 0, 00:00:00 to day 0, 00:00:50" in story
+    assert "100 s (100%): no drone that is large enough was up" in story

@@ -68,6 +68,18 @@ def test_sacct_by_hand():
     ]
     chosen = simulate("s.txt", None, None, procs=16, workload__where={"Partition": ["gpu"]})
     assert column(chosen, "owner") == ["bob", "bob"]
+    assert chosen.summary["assumptions"]["jobs_with_gpus_not_counted"] == 2
+    assert column(
+        simulate("s.txt", NODES, None, workload__where={"State": "cancelled"}), "job_id"
+    ) == ["3"]
+
+
+def test_a_job_with_unequal_nodes_still_fits_them():
+    text = "JobID|Submit|Elapsed|NNodes|NCPUS|AllocTRES\n1|2024-01-01|01:00|2|0.01K|cpu=15,mem=2G,gres/gpu=1\n"
+    result = simulate(write("s", text), NODES, None)
+    assert result.table("allocations")["cores"].to_list() == [8, 8]
+    assert column(result, "requested_memory") == [2048]
+    assert result.summary["assumptions"]["jobs_rounded_up_to_equal_nodes"] == 1
 
 
 @pytest.mark.parametrize("separator", ["|", "\t", ";"])

@@ -156,6 +156,16 @@ def test_a_bad_point_is_refused_before_any_runs(base, grid, message):
     assert not Path("s").exists()
 
 
+def test_a_swept_table_replaces_the_scenarios_and_clashes_are_refused(base):
+    chosen = base.replace({"workload.where": {"JobNumber": [1, 2]}})
+    result = sweep(chosen, {"workload.where": [{}, {"Owner": [1]}, {"Owner": [2]}]}, out="s")
+    assert result.runs["jobs_completed"].to_list() == [60, 60, 0]
+    assert "no job is left to simulate" in result.runs["warnings"][2]
+    for key in "Workload.Density", "workload.slices":
+        with pytest.raises(InputError, match="set by the case a too"):
+            sweep(base, {"workload.density": [1]}, cases={"a": {key: 2}}, slices=2, out="t")
+
+
 def test_a_study_file_has_cases_and_paths_of_its_own():
     Path("in").mkdir()
     swf(JOBS, 4, "in/a.swf"), swf(JOBS[:9], 4, "in/b.swf")
@@ -246,7 +256,11 @@ def test_rejected_and_unfinished_jobs_meet_no_goal():
     assert plan(wide, "procs", "mean_waiting_time <= 0", step=4, low=4).value == 20
     assert plan(wide.replace({"until": 50}), "procs", "makespan < 1 d", high=64).value is None
     flags = ["plan", "--jobs", "log.swf", "--vary", "procs", "--goal"]
-    assert "no procs up to 8" in cli(*flags, "utilisation > 1%", "--to", 8, status=1)
+    assert "procs = 8, the end of the range, misses" in cli(
+        *flags, "utilisation > 1%", "--to", 8, status=1
+    )
+    assert "did you mean 80%" in cli(*flags, "utilisation > 80", status=2)
+    assert "lower --from" in cli(*flags, "makespan < 1 d", "--from", 30)
     assert "did you mean 'makespan'" in cli(*flags, "makespn < 3", status=2)
 
 

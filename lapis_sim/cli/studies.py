@@ -80,7 +80,12 @@ def plan(
         check_target(out, overwrite=False)
     found = plan(build_scenario(**flags), vary, goal, low=low, high=high, step=step, on_trial=show)
     if found.result is None:
-        raise click.ClickException(f"no {vary} up to {found.trials[-1].value} meets the goal")
+        raise click.ClickException(
+            f"{vary} = {found.trials[-1].value}, the end of the range, misses the goal. "
+            "The search takes it that less does no better; if it may, as for a cost, make a sweep."
+        )
     if out is not None:
         found.result.save(out)
     click.echo(printable(f"The least is {vary} = {found.value}, by {len(found.trials)} runs"))
+    if all(trial.meets for trial in found.trials):
+        click.echo("That is the start of the range, so less may do: lower --from")

@@ -18,6 +18,8 @@ class JobRecords:
     inputs: Sequence[Inputs] = ()
     #: Columns as in `Trace.numbers`, with submits in Unix time
     numbers: dict[str, Sequence[float]] = field(default_factory=dict)
+    #: Columns as `workload.where` sees them, where that is not as they are written
+    spellings: dict[str, Sequence[str]] = field(default_factory=dict)
     #: Why a record is not simulated, by its index
     skips: dict[int, str] = field(default_factory=dict)
     #: What was assumed, and for which records

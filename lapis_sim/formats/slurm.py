@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from math import gcd, isnan, nan
+from functools import partial
+from math import ceil, gcd, isnan, nan
 from pathlib import Path
 
 from lapis_sim.core import limits
@@ -57,7 +58,8 @@ def _slurm_jobs(batch: Batch, before: int) -> JobRecords:
     jobs = JobRecords(ids, batch.texts("User"))
     jobs.skip([i for i, name in enumerate(ids) if "." in name], "a step of a job")
     starts, ends = batch.times("Start"), batch.times("End")
-    states = [state.upper() in _NOT_ENDED for state in batch.texts("State")]
+    jobs.spellings["state"] = [state.partition(" by ")[0] for state in batch.texts("State")]
+    states = [state.upper() in _NOT_ENDED for state in jobs.spellings["state"]]
     open_ended = [i for i, end in enumerate(ends) if states[i] or (isnan(end) and "End" in batch)]
     jobs.skip(open_ended, "it had not ended when sacct ran")
     runtime = _first(
@@ -66,7 +68,10 @@ def _slurm_jobs(batch: Batch, before: int) -> JobRecords:
         [end - start for start, end in zip(starts, ends, strict=True)],
     )
     submit = _first(batch.times("Eligible"), batch.times("Submit"))
-    cores = _first(*(_parsed(batch, name, _count) for name in ("AllocCPUS", "NCPUS", "ReqCPUS")))
+    cores = _first(
+        _parsed(batch, "AllocTRES", partial(_tres, "cpu", _count)),
+        *(_parsed(batch, name, _count) for name in ("AllocCPUS", "NCPUS", "ReqCPUS")),
+    )
     nodes = _first(*(_parsed(batch, name, _count) for name in ("AllocNodes", "NNodes")))
     numbers = jobs.numbers
     numbers["runtime"] = jobs.positive(runtime, "run time", limits.TIME)
@@ -86,13 +91,26 @@ def _slurm_jobs(batch: Batch, before: int) -> JobRecords:
         *(_parsed(batch, name, _gpus) for name in ("AllocTRES", "ReqTRES")),
         [each * (count if count > 0 else 1) for each, count in zip(per_node, nodes, strict=True)],
     )
-    if any(gpus := jobs.request(gpus, "GPUs")):
-        numbers["request:gpus"] = gpus
-    numbers["pieces"] = [
-        1.0 if count == 1 else float(gcd(int(cpus), int(cards)))
-        for count, cpus, cards in zip(nodes, cores, gpus, strict=True)
-    ]
+    _split_over_nodes(jobs, list(cores), list(jobs.request(gpus, "GPUs")), nodes)
     return jobs
+
+
+def _split_over_nodes(
+    jobs: JobRecords, cores: list[float], gpus: list[float], nodes: Sequence[float]
+) -> None:
+    """Pieces are equal, so cores and GPUs that do not divide among the nodes are rounded up."""
+    pieces, rounded = [], []
+    for index, count in enumerate(nodes):
+        most = gcd(int(cores[index]), int(gpus[index]))
+        if most < count <= cores[index]:
+            most = int(count)
+            cores[index], gpus[index] = (ceil(n[index] / most) * most for n in (cores, gpus))
+            rounded.append(index)
+        pieces.append(1 if count == 1 else most)
+    jobs.assumed["jobs_rounded_up_to_equal_nodes"] = rounded
+    jobs.numbers |= {"cores": cores, "pieces": pieces}
+    if any(gpus):
+        jobs.numbers["request:gpus"] = gpus
 
 
 def _read_memory(
@@ -103,6 +121,7 @@ def _read_memory(
     for amount, text, cpus, count in zip(amounts, batch.texts("ReqMem"), cores, nodes, strict=True):
         unit = text[-1:].lower()
         totals.append(amount * (cpus if unit == "c" else count if unit == "n" and count > 0 else 1))
+    totals = list(_first(totals, _parsed(batch, "AllocTRES", partial(_tres, "mem", _bytes))))
     jobs.assumed["jobs_without_memory_request"] = [i for i, t in enumerate(totals) if not t > 0]
     jobs.numbers["memory"] = jobs.request([total / KIB for total in totals], "ReqMem", KIB)
 
@@ -152,6 +171,11 @@ def _bytes(text: str) -> float:
 def _count(text: str) -> float:
     """Of a range of nodes, the least."""
     return _amount(text.partition("-")[0], 1.0)
+
+
+def _tres(name: str, parse: Callable[[str], float], text: str) -> float:
+    found = re.search(rf"(?:^|,){name}=([^,]+)", text)
+    return parse(found[1]) if found else nan
 
 
 def _gpus(text: str) -> float:

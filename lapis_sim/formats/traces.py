@@ -97,7 +97,8 @@ class TraceCache:
 def _filter(batch: Batch, jobs: JobRecords, where: Mapping[str, Sequence[object]]) -> None:
     for name, values in where.items():
         wanted = {str(value).lower() for value in values}
-        others = [i for i, text in enumerate(batch.texts(name)) if text.lower() not in wanted]
+        texts = jobs.spellings.get(name.lower()) or batch.texts(name)
+        others = [i for i, text in enumerate(texts) if text.lower() not in wanted]
         jobs.skip(others, f"{name} is not selected by workload.where")
 
 

@@ -130,6 +130,8 @@ def report(
     """
     if image_format not in ("png", "svg", "pdf"):
         raise InputError(f"images are png, svg or pdf, not {image_format!r}")
+    if out and Path(out).suffix.lower() in (".png", ".svg", ".pdf"):
+        raise InputError(f"{out}: the report is HTML; --images saves its charts as pictures")
     refuse_existing([Path(out)] if out else [], overwrite)
     subject = _open(sources)
     drawn = draw(subject, [*_built_in(subject), *extra])

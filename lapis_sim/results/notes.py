@@ -25,8 +25,12 @@ def count_unused_input(
     for column, amounts in trace.numbers.items():
         name = column.removeprefix("request:")
         unstated = name in ("memory", "disk") and not context.offer.largest(name)
+        unstated |= name != column and all(name in d.ignored for d in context.offer.drones)
         if unstated or (name != column and name not in resources):
             assumptions[f"jobs_with_{name}_not_counted"] = sum(map(bool, amounts))
+    if not len(trace):
+        ((reason, count),) = Counter(record.reason for record in trace.skipped).most_common(1)
+        context.recorder.warnings.append(f"no job is left to simulate; of {count:,}: {reason}")
     if not moves_data:
         assumptions["jobs_with_input_files_not_simulated"] = len(trace) - trace.inputs.count(())
 

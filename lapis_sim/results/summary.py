@@ -22,6 +22,8 @@ def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[
     if warmup:
         counted = [time >= warmup for time in jobs["submission_time"]]
         waits, runs = list(compress(waits, counted)), list(compress(runs, counted))
+        if not waits:
+            recorder.warnings.append("results.warmup leaves no job for the means")
     if len(trace) > states["completed"]:
         waits = [wait for wait, run in zip(waits, runs, strict=True) if run >= 0]
         runs = [run for run in runs if run >= 0]

@@ -51,10 +51,21 @@ def build_scheduler(
     if isinstance(factory, type) and issubclass(factory, JobScheduler):
         given = factory.complete_settings(deepcopy(dict(given)))
     settings = plugins.settings_for(factory, given, "scheduler")
-    scheduler = factory(Arrivals(), **settings)
+    try:
+        scheduler = factory(Arrivals(), **settings)
+    except TypeError as error:
+        if "multiple values for keyword argument" not in str(error):
+            raise
+        fixed = str(error).rpartition(" ")[2]
+        raise InputError(f"the scheduler {name_of(factory)} sets {fixed} itself") from None
     if not isinstance(scheduler, JobScheduler) or not hasattr(scheduler, "arrivals"):
         raise InputError(
             f"the scheduler {name_of(factory)} must be a JobScheduler whose __init__ calls "
             "super().__init__(job_queue, **settings)"
         )
-    return scheduler, defaults_of(factory) | settings
+    defaults, builder = defaults_of(factory), getattr(factory, "__init__", factory)
+    if not getattr(builder, "__module__", "").startswith("lapis_sim."):
+        # A user's code may pass other values to its base class, so only its own defaults are known.
+        own = inspect.signature(factory).parameters
+        defaults = {name: value for name, value in defaults.items() if name in own}
+    return scheduler, defaults | settings

@@ -52,7 +52,7 @@ def _story(result: Result, job: dict[str, Any]) -> str:
     watcher = _replay(result, job, end if start is None else start)
     if asked := watcher.job:
         wanted = describe({name: n for name, n in asked.resources.items() if n})
-        lines[0] += f" It asked for {wanted} for {duration(asked.limit)}."
+        lines[0] += f" It asked for {wanted}, and its limit was {duration(asked.limit)}."
     for lost in result.attempts.filter(row=job["row"]).iter_rows(named=True):
         span = f"{moment(lost['starting_time'])} to {moment(lost['finish_time'])}"
         lines.append(f"It ran from {span} on {lost['drone']}, and was stopped: {lost['reason']}.")
@@ -90,6 +90,12 @@ def _replay(result: Result, job: dict[str, Any], until: float) -> "_Watcher":
     trace, recorder, row = simulator.context.trace, simulator.context.recorder, job["row"]
     again = row < len(trace) and trace.ids[row] == job["job_id"]
     started = recorder.start[row] if again and recorder.start[row] >= 0 else None
+    ends = result.jobs["finish_time"]
+    if again := again and len(trace) == len(ends):
+        cores, limit = (trace.column(name)[row] for name in ("cores", "limit"))
+        asked = job["requested_number_of_resources"], job["requested_time"], job["owner"] or ""
+        same_ends = (pl.Series(recorder.finish) == ends).filter(ends < watcher.until).all()
+        again = (cores, limit, trace.owners[row]) == asked and same_ends
     if not again or started != job["starting_time"]:
         raise InputError(
             "the replay differs from the run: its input files or code have changed, "

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from lapis_sim.core.errors import InputError, excerpt, suggest
 from lapis_sim.core.settings import Number, Quantity, Seconds, convert
 from lapis_sim.formats.traces import TraceCache
-from lapis_sim.results.figures import is_duration
+from lapis_sim.results.figures import is_duration, is_share
 from lapis_sim.results.result import Result
 from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling.registry import SchedulerFactory
@@ -34,7 +34,11 @@ class Goal(NamedTuple):
         if not found:
             raise InputError(f"a goal reads like 'p95_waiting_time < 1 h', not {excerpt(text)}")
         figure = found[1].lower()
+        if found[4] and not is_share(figure):
+            raise InputError(f"{figure} is no share, so its bound cannot be in %")
         bound: float = convert(found[3], Seconds if is_duration(figure) else Number, figure)
+        if is_share(figure) and not found[4] and bound > 1:
+            raise InputError(f"{figure} is a share of 1; did you mean {found[3]}%?")
         return cls(figure, found[2], bound / 100 if found[4] else bound)
 
     def is_met(self, summary: Mapping[str, Any]) -> bool:

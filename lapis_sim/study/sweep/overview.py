@@ -21,6 +21,8 @@ def overview(sweep: SweepResult, most: int) -> tuple[list[list[str]], list[str]]
     notes = [f"{len(cases) - most:,} more cases are in comparison.csv."] * (len(cases) > most)
     if table["high"].count():
         notes.append(f"± is the {manifest['confidence']:.0%} interval of the mean over replicates.")
+    if "warnings" in (runs := sweep.runs) and len(warned := runs["warnings"].drop_nulls()):
+        notes.append(f"{len(warned):,} runs have warnings, such as: {warned[0]}.")
     if manifest["baseline"]:
         notes.append(f"The baseline is {describe(manifest['baseline'])}.")
     return rows[: most + 1], notes

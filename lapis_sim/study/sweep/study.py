@@ -13,7 +13,7 @@ import msgspec
 from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.settings import PositiveCount, Settings, convert, normal_key
-from lapis_sim.scenario import STUDY_TABLES, Scenario, read_toml
+from lapis_sim.scenario import STUDY_TABLES, Scenario, normal_path, read_toml
 
 #: Keys whose values repeat a case, and are no cases themselves
 REPLICATE_KEYS = ("seed", "workload.slice")
@@ -93,8 +93,11 @@ class Study:
         if not self.axes:
             raise InputError("nothing is swept: add [sweep], [cases.NAME], or seeds or slices")
         _refuse_size(len(self))
+        fixed = {*self.axes, *["workload.slices"] * bool(self.settings.slices)}
+        if self.settings.slices and "workload.slices" in self.axes:
+            raise InputError("workload.slices is swept, and set by study.slices too")
         for name, keys in self._cases.items():
-            if both := keys.keys() & self.axes.keys():
+            if both := keys.keys() & fixed:
                 raise InputError(f"{min(both)} is swept, and set by the case {name} too")
 
     def _baseline(self) -> dict[str, Any]:
@@ -124,7 +127,7 @@ class Study:
         factory = changes.get("scheduler.name")
         if callable(factory):
             changes["scheduler.name"] = label(factory)
-        scenario = self._scenario.replace(changes, self._folder)
+        scenario = self._scenario.replace(changes, self._folder, whole=self.axes)
         if scenario.monitoring.differing():
             raise InputError("[monitoring] follows a single run; remove it from a sweep")
         return Point(self.labels(values), scenario, factory if callable(factory) else None)
@@ -152,9 +155,11 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
         if isinstance(value, Mapping) and value:
             yield from _dotted(value, f"{key}.")
         else:
-            key = "scheduler.name" if normal_key(key) == "scheduler" else key
-            special = (*REPLICATE_KEYS, "scheduler.name", "case")
-            yield normal_key(key) if normal_key(key) in special else key, value
+            values = value if isinstance(value, list) else [value]
+            is_name = normal_key(key) == "scheduler" and not any(
+                isinstance(v, dict) for v in values
+            )
+            yield "scheduler.name" if is_name else normal_path(key), value
 
 
 def _refuse_size(points: int) -> None:
