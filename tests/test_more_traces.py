@@ -97,6 +97,9 @@ def test_bad_sacct_names_the_cause():
     assert "add one of alloccpus" in refusal(
         write("s", "JobID|Submit|Elapsed\n1|2024-01-01|01:00\n"), NODES
     )
+    assert "count of days" in refusal(
+        write("s", "JobID,Submit,Elapsed,NCPUS\n1,45322.5,01:00,1\n"), NODES
+    )
     assert "--parsable2" in refusal(
         write("s", "JobID  Submit Elapsed\n------ ------ -------\n"), NODES
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
+from lapis_sim.core.errors import InputError, excerpt
 from lapis_sim.core.memo import Memo
 from lapis_sim.formats.ads import AdBatch, decode_json
 from lapis_sim.formats.job_records import JobRecords, TraceFile
@@ -39,6 +39,8 @@ def _read(path: Path) -> Iterator[AdBatch]:
         raise InputError.at(path, None, "a Batsim workload has a list `jobs`, and `profiles`")
 
     def delay_of(name: str) -> Any:
+        if name not in profiles:
+            raise InputError.at(path, None, f"`profiles` lacks {excerpt(name)}, which a job names")
         profile = _lower(path, profiles.get(name), f"the profile {name!r}")
         if not isinstance(parts := profile.get("seq"), list):
             return profile.get("delay")

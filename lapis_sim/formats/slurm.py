@@ -22,6 +22,7 @@ _COLUMNS = frozenset(
 #: sacct does not quote, and these may hold its separator
 _FREE_TEXT = ("jobname", "comment", "submitline", "constraints", "workdir")
 _NOT_ENDED = ("PENDING", "RUNNING", "SUSPENDED", "PD", "R", "S")
+_FIRST_DATE = 1e6
 _NO_LIMIT = ("unlimited", "partition_limit", "invalid")
 _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 _AMOUNT = re.compile(r"(\d+(?:[.,]\d*)?)([kmgtp]?)([cn?]?)")
@@ -68,6 +69,9 @@ def _slurm_jobs(batch: Batch, before: int) -> JobRecords:
         [end - start for start, end in zip(starts, ends, strict=True)],
     )
     submit = _first(batch.times("Eligible"), batch.times("Submit"))
+    for index in [index for index, time in enumerate(submit) if 0 < time < _FIRST_DATE]:
+        cause = "looks like a spreadsheet's count of days; format the dates as YYYY-MM-DD hh:mm:ss"
+        batch.fault(index, "Submit", submit[index], cause)
     cores = _first(
         _parsed(batch, "AllocTRES", partial(_tres, "cpu", _count)),
         *(_parsed(batch, name, _count) for name in ("AllocCPUS", "NCPUS", "ReqCPUS")),

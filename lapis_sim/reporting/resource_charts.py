@@ -174,7 +174,7 @@ def machines(runs: Runs) -> Chart | None:
     kinds = first.group_by("pool", "cores", "memory", maintain_order=True).len()
     rows = [
         (
-            f"{text(pool, 20)}: {count:,} of {cores:,} cores"
+            f"{text(pool, 20)}: {count:,} drones of {cores:,} cores"
             + (f", {ceil(memory / 1024):,} GiB" if memory else ""),
             count * cores,
         )

@@ -19,6 +19,8 @@ from lapis_sim.scheduling import registry
 Texts = dict[str, str]
 #: They run code, or write to files and sockets
 _FORBIDDEN = ("monitors", "processes", "monitoring")
+#: An optional table is there only if one of its keys is, so these are kept even at their defaults
+_ANCHORS = ("grid.model", "workload.access.pattern")
 _OWN_SECTION = ("format", "pools", "scheduler", *_FORBIDDEN)
 
 
@@ -116,7 +118,6 @@ def to_texts(scenario: Scenario, folder: Path) -> Texts:
             value: Any = tables
             for part in field.key.split("."):
                 value = value.get(part) if isinstance(value, Mapping) else None
-            # A grid is there only if one of its keys is.
-            if (text := _text(value)) and (text != field.default or field.key == "grid.model"):
+            if (text := _text(value)) and (text != field.default or field.key in _ANCHORS):
                 texts[field.key] = text.removeprefix(f"{folder}/")
     return texts
