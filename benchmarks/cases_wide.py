@@ -98,7 +98,7 @@ def wide_results(bench):
 
 
 def wide_python(bench):
-    def session(jobs):
+    def analysis(jobs):
         return bench.python(
             f"import lapis_sim as l; r = l.run(jobs={str(hpc(bench, jobs))!r}); "
             "l.check(r); l.explain(r, r.jobs['job_id'][-1]); l.report(r)"
@@ -112,7 +112,7 @@ def wide_python(bench):
             "    l.sweep(s, {'procs': [512, 600]}, slices=2, out=t)"
         )
 
-    grown(bench, "Python: run, check, explain, report", session)
+    grown(bench, "Python: run, check, explain, report", analysis)
     grown(bench, "Python: a sweep of 4 points", sweep)
 
 

@@ -2,6 +2,7 @@
 
 import heapq
 import random
+import tracemalloc
 from functools import partial
 
 import pytest
@@ -198,3 +199,18 @@ def test_mean_wait_agrees_with_erlang_c():
 def test_the_base_class_alone_is_first_fit():
     result = simulate([job(0, 10, 2), job(0, 10, 2), job(5, 10, 1)], [machine(3)], JobScheduler)
     assert starts(result) == [0, 10, 5]
+
+
+def test_a_trace_is_held_in_columns_and_not_as_objects():
+    jobs = 20_000
+    built = scenario(swf([(10 * n, 5, 1, 5) for n in range(jobs)], 4))
+    simulator, sizes = Simulator(built), []
+    simulator.add_event(lambda _: sizes.append(tracemalloc.get_traced_memory()[0]), at=5 * jobs)
+    simulator.prepare()
+    tracemalloc.start()
+    try:
+        simulator.run()
+    finally:
+        tracemalloc.stop()
+    # A job object takes over 150 bytes, and by then half of the jobs have come and gone.
+    assert sizes[0] < 20 * jobs

@@ -179,6 +179,7 @@ def test_a_study_file_has_cases_and_paths_of_its_own():
         ("=new", "easy", 9),
     ]
     assert "\n'=new," in Path("results/s/runs.csv").read_text()
+    assert sweep("in/s.toml", seeds=[0, 1], out="results/s").manifest["ran_last_time"] == 4
     assert "use `lapis-sim sweep`" in cli("run", "in/s.toml", status=2)
     assert "not an empty folder" in cli("sweep", "in/s.toml", "--out", "in", status=2)
 

@@ -30,6 +30,10 @@ class Source(NamedTuple):
     #: Whether it is found by its module name, which may be installed on a worker already
     imported: bool = False
 
+    @property
+    def is_installed(self) -> bool:
+        return self.imported and "site-packages" in self.root
+
 
 def stamp(path: Path) -> tuple[int, int]:
     status = path.stat()

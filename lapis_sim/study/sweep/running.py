@@ -39,10 +39,10 @@ def sweep(
     :param dask: a client, or a scheduler's address
     :param settings: the keys of `[study]`
     """
-    if isinstance(study, Scenario) or grid or cases or settings:
+    if isinstance(study, Scenario) or grid or cases:
         planned = Study(Scenario.build(study), grid, cases, settings)
     else:
-        planned = Study.load(study)
+        planned = Study.load(study, **settings)
     if workers is not None and (workers < 1 or dask is not None):
         raise InputError("workers is a number from 1; on Dask, the cluster decides it")
     store = Store(Path(out))
@@ -100,6 +100,7 @@ class _Sweep:
         point = self._study.point(values)
         settings = point.scenario.to_dict()
         key, sources = self._identities.of(settings, point.factory)
+        sources = {text: source for text, source in sources.items() if not source.is_installed}
         if point.factory and (module := _own_module(point.factory)):
             cloudpickle.register_pickle_by_value(module)
         factory = point.factory and (name_of(point.factory), cloudpickle.dumps(point.factory))

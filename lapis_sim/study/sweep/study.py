@@ -67,12 +67,14 @@ class Study:
         self.baseline: dict[str, Any] = self._baseline()
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Study":
+    def load(cls, path: str | os.PathLike[str], **overrides: Any) -> "Study":
+        """The overrides take the place of keys of `[study]`."""
         path = Path(path)
         tables = {normal_key(name): table for name, table in read_toml(path).items()}
         grid, cases, settings = map(tables.get, STUDY_TABLES)
         scenario = Scenario.load(path, ignore=STUDY_TABLES)
         try:
+            settings = convert(settings or {}, dict[str, Any], "study") | overrides
             return cls(scenario, grid, cases, settings, path.parent)
         except InputError as error:
             raise InputError.at(path, None, str(error)) from None

@@ -98,7 +98,7 @@ def _forget_modules(task: Task) -> None:
         str(task.root(source) / name)
         for source in task.sources.values()
         for name in source.files
-        if name.endswith(".py") and "site-packages" not in source.root
+        if name.endswith(".py")
     }
     for name, module in list(sys.modules.items()) if files else ():
         if getattr(module, "__dict__", {}).get("__file__") in files:
