@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -147,7 +148,7 @@ class ReservationService(SynchronousService):
                     reservation.holder,
                 )
         resources, starts, ends, amounts, holders = (
-            zip(*self._kept, strict=True) if self._kept else [()] * 5
+            list(map(itemgetter(place), self._kept)) for place in range(5)
         )
         self.grid.context.recorder.tables["reservations"] = {
             "resource": [resource.name for resource in resources],
@@ -155,5 +156,5 @@ class ReservationService(SynchronousService):
             "end": array("d", ends),
             "amount": array("d", amounts),
             "capacity": array("d", [min(resource.capacity, UNLIMITED) for resource in resources]),
-            "holder": list(holders),
+            "holder": holders,
         }
