@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from lapis_sim.cli.options import together
+from lapis_sim.cli.options import set_option, together
 from lapis_sim.core.errors import InputError, suggest
 
 #: Config key: its flags, and help. Those in _LISTS may be repeated, or joined by commas.
@@ -55,7 +55,7 @@ _options = together(
 
 @click.command()
 @_options
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Any scenario key.")
+@set_option
 @click.option("--overwrite", is_flag=True, help="Replace the outputs of an earlier run.")
 def cqsim(settings: tuple[str, ...], overwrite: bool, **flags: Any) -> None:
     """Run with CQSim's flags and config files, and write .rst, .ult and .adp."""

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from lapis_sim.cli.options import PATH, together
+from lapis_sim.cli.options import PATH, overwrite_files_option, together
 
 _output = together(
     click.option("--seed", default=0, show_default=True),
     click.option("--out", required=True, type=PATH, metavar="DIR", help="The folder to write to."),
-    click.option("--overwrite", is_flag=True, help="Replace files of the same names."),
+    overwrite_files_option,
 )
 _workload = together(
     click.option(

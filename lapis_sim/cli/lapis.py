@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from lapis_sim.cli.options import output_options, together
+from lapis_sim.cli.options import output_options, set_option, together
 from lapis_sim.core.errors import InputError
 
 #: They come before the command
@@ -46,7 +46,7 @@ _common = together(
     click.option("--filebased-caching", is_flag=True),
     click.option("--cache-hitrate", metavar="FRACTION"),
     click.option("--calculation-efficiency", metavar="FRACTION"),
-    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Any scenario key."),
+    set_option,
     output_options,
 )
 

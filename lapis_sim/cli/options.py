@@ -22,6 +22,12 @@ def together(*options: Any) -> Callable[[Command], Command]:
     return decorate
 
 
+set_option = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Any scenario key."
+)
+overwrite_files_option = click.option(
+    "--overwrite", is_flag=True, help="Replace files of the same names."
+)
 input_options = together(
     click.argument("scenario", required=False, type=PATH, metavar="[SCENARIO.toml]"),
     click.option(
@@ -32,7 +38,7 @@ input_options = together(
         "--dynamic-pool", multiple=True, metavar="FILE", help="A pool that follows the demand."
     ),
     click.option("--procs", type=int, metavar="N", help="One machine with N processors."),
-    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Any scenario key."),
+    set_option,
 )
 scenario_options = together(
     input_options,

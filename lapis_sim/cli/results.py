@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from lapis_sim.cli.options import PATH
+from lapis_sim.cli.options import PATH, overwrite_files_option
 from lapis_sim.core.errors import printable
 
 
@@ -38,7 +38,7 @@ def check(folder: Path) -> None:
     type=click.Choice(["batsim", "swf", "cqsim", "parquet"], case_sensitive=False),
 )
 @click.option("--out", required=True, metavar="PATH", help="A file, or a folder for the files.")
-@click.option("--overwrite", is_flag=True, help="Replace files of the same names.")
+@overwrite_files_option
 def export(folder: Path, kind: str, out: str, overwrite: bool) -> None:
     """Write a result in another tool's format."""
     from lapis_sim.study.export import export

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from lapis_sim.cli.options import PATH, build_scenario, input_options
+from lapis_sim.cli.options import PATH, build_scenario, input_options, overwrite_files_option
 from lapis_sim.core.errors import printable
 
 
 @click.command("filter")
 @input_options
 @click.option("--out", required=True, type=PATH, metavar="DIR", help="The folder to write to.")
-@click.option("--overwrite", is_flag=True, help="Replace files of the same names.")
+@overwrite_files_option
 def filter_(out: Path, overwrite: bool, **flags: Any) -> None:
     """Write the cleaned trace and machine, and say what was dropped or corrected.
 

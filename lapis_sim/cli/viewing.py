@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from lapis_sim.cli.options import PATH
+from lapis_sim.cli.options import PATH, overwrite_files_option
 from lapis_sim.core.errors import InputError
 
 
@@ -14,7 +14,7 @@ from lapis_sim.core.errors import InputError
 @click.option("--chart", multiple=True, metavar="FILE.py:FUNCTION", help="A chart of your own.")
 @click.option("--images", type=PATH, metavar="DIR", help="Also save each chart in this folder.")
 @click.option("--image-format", type=click.Choice(["png", "svg", "pdf"], case_sensitive=False))
-@click.option("--overwrite", is_flag=True, help="Replace files of the same names.")
+@overwrite_files_option
 def report(
     folders: tuple[Path, ...],
     out: Path,

@@ -16,3 +16,8 @@ class FileUse(msgspec.Struct, frozen=True, gc=False):
 
 
 Inputs = tuple[FileUse, ...]
+
+
+def whole_bytes(gigabytes: float) -> float:
+    """Sums of whole amounts are exact."""
+    return float(round(gigabytes * GB))

@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 from zlib import crc32
 
 import msgspec
 
 from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.settings import convert_table
+from lapis_sim.core.settings import convert_table, hints_of
 
+_T = TypeVar("_T")
 _BUILT_IN_ONLY = ContextVar("built_in_only", default=False)
 
 
@@ -54,6 +55,17 @@ def load(name: str, what: str, built_in: Mapping[str, str] | None = None) -> Any
         public = [known for known in vars(module) if not known.startswith("_")]
         raise InputError(f"{place} has no {attribute!r}; {suggest(attribute, public)}")
     return getattr(module, attribute)
+
+
+def load_subclass(
+    name: str, what: str, base: type[_T], built_in: Mapping[str, str], key: str = ""
+) -> type[_T]:
+    """As `load`. A refusal names the scenario's `key`, if one is given."""
+    found = load(name, what, built_in)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        subject = f"{key}:" if key else f"the {what}"
+        raise InputError(f"{subject} {name} is not a subclass of lapis_sim.{base.__name__}")
+    return found
 
 
 def name_of(code: Any) -> str:
@@ -116,7 +128,7 @@ def parameters(factory: Callable[..., Any], supplied: int) -> dict[str, Paramete
     found: dict[str, Parameter] = {}
     if own := getattr(factory, "own_settings", None):
         defaults = msgspec.structs.asdict(own())
-        hints = get_type_hints(own, include_extras=True)
+        hints = hints_of(own)
         found = {name: Parameter(hints[name], default) for name, default in defaults.items()}
     for function in functions:
         if not inspect.isfunction(function):

@@ -3,7 +3,6 @@
 from typing import Any
 
 from lapis_sim.core import plugins
-from lapis_sim.core.errors import InputError
 from lapis_sim.core.files import FileUse
 from lapis_sim.data.storage import StoredFile
 
@@ -54,7 +53,4 @@ class OldAndRare(Eviction):
 
 
 def find_eviction(name: str) -> type[Eviction]:
-    kind = plugins.load(name, "eviction", BUILT_IN)
-    if not (isinstance(kind, type) and issubclass(kind, Eviction)):
-        raise InputError(f"data.eviction: {name} is not a subclass of lapis_sim.Eviction")
-    return kind
+    return plugins.load_subclass(name, "eviction", Eviction, BUILT_IN, "data.eviction")

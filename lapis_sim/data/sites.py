@@ -7,7 +7,7 @@ import msgspec
 
 from lapis_sim.core.clock import Clock
 from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.files import GB
+from lapis_sim.core.files import whole_bytes
 from lapis_sim.data.cache import Cache
 from lapis_sim.data.eviction import find_eviction
 from lapis_sim.data.network import Channel, Network
@@ -27,7 +27,7 @@ class Sites:
         self.topology = Topology(settings.links)
         self.remote: Channel | None = None
         if settings.remote_throughput is not None:
-            self.remote = Channel("remote", float(round(settings.remote_throughput * GB)))
+            self.remote = Channel("remote", whole_bytes(settings.remote_throughput))
         self.caches: dict[str, Cache] = {}
         self.origins: list[Cache] = []
         self.caches_at: dict[str, list[Cache]] = {}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from lapis_sim.core.files import GB
+from lapis_sim.core.files import whole_bytes
 from lapis_sim.data.network import Channel
 from lapis_sim.data.settings import StorageSettings
 
@@ -29,7 +29,7 @@ class Storage:
         self.name = name
         self.settings = settings
         self.site = settings.site or ""
-        self.size = inf if settings.size is None else float(round(settings.size * GB))
+        self.size = inf if settings.size is None else whole_bytes(settings.size)
         self.reading = _channel(f"{name} read", settings.read_speed)
         self.writing = _channel(f"{name} write", settings.write_speed)
         self.files: dict[str, StoredFile] = {}
@@ -48,4 +48,4 @@ class Storage:
 
 def _channel(name: str, speed: float | None) -> tuple[Channel, ...]:
     """None, if the speed is no limit."""
-    return () if speed is None else (Channel(name, float(round(speed * GB))),)
+    return () if speed is None else (Channel(name, whole_bytes(speed)),)

@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from lapis_sim.core.errors import InputError
-from lapis_sim.core.files import GB
+from lapis_sim.core.files import whole_bytes
 from lapis_sim.core.memo import Memo
 from lapis_sim.data.network import Channel
 from lapis_sim.data.settings import LinkSettings
@@ -20,7 +20,7 @@ class Topology:
     def __init__(self, links: Mapping[str, LinkSettings]) -> None:
         self.settings = links
         self.links = {
-            name: Channel(name, float(round(link.bandwidth * GB)), link.latency)
+            name: Channel(name, whole_bytes(link.bandwidth), link.latency)
             for name, link in links.items()
         }
         self.sites = list(dict.fromkeys(site for link in links.values() for site in link.sites))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from lapis_sim.core import limits
-from lapis_sim.core.files import GB, FileUse, Inputs
+from lapis_sim.core.files import GB, FileUse, Inputs, whole_bytes
 from lapis_sim.formats.records import Batch
 
 _Size = Annotated[float, msgspec.Meta(ge=0, le=limits.AMOUNT)]
@@ -55,9 +55,7 @@ def _use(
     used = size if used is None else used
     if used is None:
         raise ValueError(f"{name} has no filesize")
-    return FileUse(
-        intern(name), float(round(max(size or 0, used) * GB)), float(round(used * GB)), hitrates
-    )
+    return FileUse(intern(name), whole_bytes(max(size or 0, used)), whole_bytes(used), hitrates)
 
 
 def _tidied(value: Any) -> Any:

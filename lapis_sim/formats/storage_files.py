@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError
-from lapis_sim.core.files import GB
+from lapis_sim.core.files import whole_bytes
 from lapis_sim.formats.detect import find_reader, start_of
 
 
@@ -15,7 +15,6 @@ class Content(NamedTuple):
     line: int
     file: str
     storage: str
-    size: float
     stored: float
     since: float
     last_use: float
@@ -79,8 +78,7 @@ def read_content(path: Path) -> Iterator[Content]:
             line,
             row["filename"],
             row["cachename"],
-            float(round(row["filesize"] * GB)),
-            float(round(row.get("storedsize", row["filesize"]) * GB)),
+            whole_bytes(row.get("storedsize", row["filesize"])),
             since,
             row.get("lastaccessed", since),
             int(row.get("numberofaccesses", 1)),

@@ -6,7 +6,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.files import GB
+from lapis_sim.core.files import GB, whole_bytes
 from lapis_sim.data.storage import StoredFile
 from lapis_sim.grid.reservations import Part
 from lapis_sim.grid.services import SynchronousService
@@ -24,9 +24,7 @@ class ReplicaCatalogue(SynchronousService):
         self.sizes: dict[str, float] = {}
         for use in chain.from_iterable(grid.context.trace.inputs):
             self.sizes[use.name] = max(use.size, self.sizes.get(use.name, 0.0))
-        self.sizes |= {
-            name: float(round(file.size * GB)) for name, file in grid.settings.files.items()
-        }
+        self.sizes |= {name: whole_bytes(file.size) for name, file in grid.settings.files.items()}
         self.masters: dict[str, list[Site]] = {}
         self._copies: dict[str, dict[Site, None]] = {}
         held: dict[Site, float] = {}

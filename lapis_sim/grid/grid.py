@@ -66,19 +66,19 @@ class Grid:
         self.information: InformationService = self._service(names.information, InformationService)
         self.data: DataManagement = self._service(names.data_management, DataManagement)
         self.transfers: TransferService = self._service(names.transfer, TransferService)
-        self.replication: replication.Replication = _subclass(
+        self.replication: replication.Replication = plugins.load_subclass(
             settings.replication, "replication", replication.Replication, replication.BUILT_IN
         )(self)
-        self.algorithm: algorithms.GridAlgorithm = _subclass(
+        self.algorithm: algorithms.GridAlgorithm = plugins.load_subclass(
             settings.algorithm, "algorithm", algorithms.GridAlgorithm, algorithms.BUILT_IN
         )()
         model = names.scheduling or settings.model
-        self.broker: brokers.Broker = _subclass(model, "service", brokers.Broker, brokers.BUILT_IN)(
-            self
-        )
+        self.broker: brokers.Broker = plugins.load_subclass(
+            model, "service", brokers.Broker, brokers.BUILT_IN
+        )(self)
 
     def _service(self, name: str | None, usual: type) -> Any:
-        return (usual if name is None else _subclass(name, "service", usual, {}))(self)
+        return (usual if name is None else plugins.load_subclass(name, "service", usual, {}))(self)
 
     def _deadlines(self) -> "array[float]":
         trace, laxity = self.context.trace, self.settings.laxity
@@ -194,13 +194,6 @@ class Grid:
                 files=len(site.store.files),
                 evictions=site.store.evictions,
             )
-
-
-def _subclass(name: str, what: str, base: type, built_in: dict[str, str]) -> Any:
-    found = plugins.load(name, what, built_in)
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise InputError(f"the {what} {name} is not a subclass of lapis_sim.{base.__name__}")
-    return found
 
 
 def _sites(context: Context, data: Sites) -> dict[str, Site]:

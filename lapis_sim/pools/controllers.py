@@ -12,6 +12,7 @@ from lapis_sim.core.context import Context
 from lapis_sim.core.errors import InputError
 from lapis_sim.core.settings import Fraction, Period
 from lapis_sim.pools.backlog import Backlog
+from lapis_sim.pools.group import members_of
 
 CONTROLLERS = {
     "linear": "cobald.controller.linear:LinearController",
@@ -77,7 +78,7 @@ class Control:
         self._resting: list[Alarm] = []
         self._after_the_turn = False
         backlog.listeners.append(self._wake)
-        for member in getattr(pool, "members", [pool]):
+        for member in members_of(pool):
             member.listeners.append(self._wake)
             member.load_listeners.append(self._wake)
 

@@ -9,7 +9,7 @@ from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.formats.pool_files import Machines
 from lapis_sim.pools.backlog import Backlog
 from lapis_sim.pools.building import build_pools
-from lapis_sim.pools.group import PoolGroup
+from lapis_sim.pools.group import PoolGroup, members_of
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.provisioner import Provisioner
 from lapis_sim.pools.settings import Part, PoolSettings
@@ -47,7 +47,7 @@ class Fleet:
     def add(
         self, pool: Pool | PoolGroup, controller: Controller, settings: Mapping[str, Any]
     ) -> None:
-        for member in pool.members if isinstance(pool, PoolGroup) else [pool]:
+        for member in members_of(pool):
             self._attach(member)
         if not isinstance(pool, StaticPool) and controller is not None:
             self._control(pool, controller, settings, (), pool.name)
@@ -89,7 +89,7 @@ class Fleet:
             )
         else:
             self._provisioner = self._provisioner or Provisioner(self._scheduler, self._backlog)
-            for member in pool.members if isinstance(pool, PoolGroup) else [pool]:
+            for member in members_of(pool):
                 self._provisioner.add(member, parts[-1] if member is pool else member)
         if parts[1:]:
             control = controllers.Control(self._context, self._backlog, pool, parts[1:])

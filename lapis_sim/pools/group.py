@@ -47,3 +47,7 @@ class PoolGroup:
 
     def is_wanted(self) -> bool:
         return any(pool.is_wanted() for pool in self.members)
+
+
+def members_of(pool: Pool | PoolGroup) -> list[Pool]:
+    return pool.members if isinstance(pool, PoolGroup) else [pool]

@@ -28,10 +28,14 @@ _MOST_LABELS = 40
 _LOAD = LinearSegmentedColormap.from_list("load", ["#DDDDDD", COLOURS[4], "#990000"])
 
 
+def _label(runs: Runs, name: str, part: object) -> str:
+    return f"{text(name, 16)}: " * (len(runs) > 1) + text(part, 24)
+
+
 def _lines(runs: Runs, table: str, key: str, size: str) -> Iterator[tuple[str, str, pl.DataFrame]]:
     """A label, a colour and the rows, for each of the largest few pools, caches or links."""
     found = [
-        (f"{text(name, 16)}: " * (len(runs) > 1) + text(part, 24), rows)
+        (_label(runs, name, part), rows)
         for name, run in runs.items()
         for (part,), rows in run.table(table).group_by(key, maintain_order=True)
     ]
@@ -73,7 +77,7 @@ def caches(runs: Runs) -> Chart | None:
     chart, (hits, fill) = new_chart(1, 2, width_ratios=[1, 2])
     unit, labels = time_axis(fill, runs), []
     ratios = {
-        f"{text(name, 16)}: " * (len(runs) > 1) + text(row["cache"], 24): row
+        _label(runs, name, row["cache"]): row
         for name, run in runs.items()
         for row in run.table("caches").iter_rows(named=True)
     }

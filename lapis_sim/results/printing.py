@@ -1,6 +1,6 @@
 """A summary for people."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lapis_sim.core.errors import printable
@@ -54,9 +54,18 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     for label, key in ("Config", "config_used"), ("Not used", "config_not_used"):
         if summary.get(key):
             rows.append((label, ", ".join(summary[key])))
-    rows += [
-        ("Assumed", f"{name.replace('_', ' ')}: {round(amount, 1):,}")
-        for name, amount in summary["assumptions"].items()
-    ]
+    rows += assumed(summary["assumptions"])
     rows += [("Warning", warning) for warning in summary["warnings"]]
+    return labelled(rows)
+
+
+def assumed(assumptions: Mapping[str, float]) -> list[tuple[str, str]]:
+    return [
+        ("Assumed", f"{name.replace('_', ' ')}: {round(amount, 1):,}")
+        for name, amount in sorted(assumptions.items())
+        if amount
+    ]
+
+
+def labelled(rows: Iterable[tuple[str, str]]) -> str:
     return printable("\n".join(f"{label:<12} {text}" for label, text in rows))

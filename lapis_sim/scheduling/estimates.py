@@ -3,7 +3,6 @@
 from collections import deque
 
 from lapis_sim.core import plugins
-from lapis_sim.core.errors import InputError
 from lapis_sim.core.job import Job
 
 BUILT_IN = {
@@ -70,7 +69,4 @@ class LastTwoStepped(LastTwo):
 
 
 def make_estimator(name: str) -> Estimator:
-    kind = plugins.load(name, "estimator", BUILT_IN)
-    if not (isinstance(kind, type) and issubclass(kind, Estimator)):
-        raise InputError(f"scheduler.estimates: {name} is not a subclass of lapis_sim.Estimator")
-    return kind()
+    return plugins.load_subclass(name, "estimator", Estimator, BUILT_IN, "scheduler.estimates")()

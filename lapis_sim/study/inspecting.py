@@ -8,12 +8,13 @@ from math import fsum, inf
 from pathlib import Path
 
 from lapis_sim.core.assumptions import Assumptions
-from lapis_sim.core.errors import InputError, excerpt, printable
+from lapis_sim.core.errors import InputError, excerpt
 from lapis_sim.core.resources import MIB, describe
 from lapis_sim.core.streams import RandomStreams
 from lapis_sim.core.units import duration
 from lapis_sim.formats.pool_files import read_pool
 from lapis_sim.formats.traces import open_trace
+from lapis_sim.results.printing import assumed, labelled
 from lapis_sim.results.summary import percentile
 from lapis_sim.workload.selection import load_trace
 from lapis_sim.workload.settings import Workload
@@ -33,7 +34,7 @@ def inspect_file(path: str | os.PathLike[str]) -> str:
         except InputError as as_pool:
             causes = dict.fromkeys(map(str, (as_trace, as_pool)))
             raise InputError("\nand as a pool: ".join(causes)) from None
-    return printable("\n".join(f"{label:<12} {text}" for label, text in facts))
+    return labelled(facts)
 
 
 def _spread(values: Sequence[float], show: Callable[[float], str]) -> str:
@@ -82,7 +83,7 @@ def _trace(path: Path) -> Facts:
         yield "Skipped", f"{count:,}: {reason} (first on line {lines[reason]:,})"
     if rest := sum(count for _, count in reasons.most_common()[_MOST:]):
         yield "Skipped", f"{rest:,} for other reasons"
-    yield from _assumed(trace.assumptions)
+    yield from assumed(trace.assumptions)
 
 
 def _pool(path: Path) -> Facts:
@@ -101,10 +102,4 @@ def _pool(path: Path) -> Facts:
         yield "Drones", f"{number(kinds[kind])} with {kind}"
     if ranked[_MOST:]:
         yield "Drones", f"of {len(ranked) - _MOST:,} more kinds"
-    yield from _assumed(assumptions)
-
-
-def _assumed(assumptions: Assumptions) -> Facts:
-    for name, amount in sorted(assumptions.items()):
-        if amount:
-            yield "Assumed", f"{name.replace('_', ' ')}: {round(amount, 1):,}"
+    yield from assumed(assumptions)

@@ -24,15 +24,11 @@ Shipment = dict[str, bytes]
 class Local:
     def __init__(self, count: int | None, stack: ExitStack) -> None:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-        self._count = count or usable or os.cpu_count() or 1
-        self._workers, self._threads = Workers(), ThreadPoolExecutor(self._count)
+        self.slots = count or usable or os.cpu_count() or 1
+        self._workers, self._threads = Workers(), ThreadPoolExecutor(self.slots)
         stack.callback(self._threads.shutdown)
         stack.callback(self._workers.close)
         stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
-
-    @property
-    def slots(self) -> int:
-        return self._count
 
     def submit(self, task: Task, lacking: list[str]) -> Future[Any]:
         return self._threads.submit(self._workers.perform, task)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,11 +107,11 @@ class SweepResult:
         counts = ", ".join(f"{n:,} {status}" for status, n in self.manifest["points"].items() if n)
         return f"Sweep in {self.folder}: {counts}"
 
-    @property
+    @cached_property
     def runs(self) -> "pl.DataFrame":
         return read_table("runs", self.folder / "runs.csv", self.manifest["tables"]["runs"])
 
-    @property
+    @cached_property
     def comparison(self) -> "pl.DataFrame":
         types = self.manifest["tables"]["comparison"]
         return read_table("comparison", self.folder / "comparison.csv", types)
