@@ -235,3 +235,11 @@ def test_an_uploaded_scenario_cannot_load_code(front_end, keys, action):
         answer = answer if status["running"] else status["error"]
     assert "no code is loaded" in answer or "use the command line" in answer
     assert not Path("ran").exists()
+
+
+def test_a_case_without_a_figure_does_not_shift_the_others():
+    cases = {"small": {"procs": 1}, "large": {"procs": 2}}
+    found = lapis_sim.sweep(scenario(swf([(0, 5, 2, 5)])), cases=cases, out="s")
+    waits = lapis_sim.charts(found)["curves"].axes[0]
+    assert [label.get_text() for label in waits.get_xticklabels()] == ["small", "large"]
+    assert list(waits.lines[0].get_xdata()) == [1]

@@ -1,6 +1,7 @@
 """Charts of a sweep."""
 
 from math import ceil
+from typing import Any
 
 import polars as pl
 from matplotlib.axes import Axes
@@ -38,12 +39,13 @@ def _panels(sweep: SweepResult, *columns: str) -> Chart | None:
     swept = sweep.manifest["swept"]
     across = max(keys, key=lambda key: (table[key].dtype.is_numeric(), len(swept[key])))
     others = [key for key in keys if key != across]
+    names, numeric = table[across].unique(maintain_order=True), table[across].dtype.is_numeric()
+    places = {name: name if numeric else place for place, name in enumerate(names)}
     chart, panels = new_chart(ceil(len(metrics) / 2), 2, height=2.9)
     for panel, metric in zip(panels, metrics, strict=False):
         rows = table.filter(metric=metric).drop_nulls(columns[0])
-        _draw(panel, rows, metric, across, others, columns)
-        if not table[across].dtype.is_numeric():
-            names = table[across].unique(maintain_order=True)
+        _draw(panel, rows, metric, across, places, others, columns)
+        if not numeric:
             ticks = range(0, len(names), ceil(len(names) / _MOST_TICKS))
             panel.set_xticks(ticks, [text(names[n], 20) for n in ticks], rotation=30, ha="right")
     for panel in panels[len(metrics) :]:
@@ -59,6 +61,7 @@ def _draw(
     rows: pl.DataFrame,
     metric: str,
     across: str,
+    places: dict[Any, float],
     others: list[str],
     columns: tuple[str, ...],
 ) -> None:
@@ -69,8 +72,6 @@ def _draw(
     elif figures.is_share(metric):
         unit, name = 0.01, "% points" if is_difference else "%"
     numeric = rows[across].dtype.is_numeric()
-    values = rows[across].unique(maintain_order=True)
-    places = {value: value if numeric else place for place, value in enumerate(values)}
     lines = rows.partition_by(others)[:_MOST_LINES] if others else [rows]
     width = (max(places.values(), default=0) - min(places.values(), default=0)) or 1
     for number, line in enumerate(lines):
