@@ -3,7 +3,8 @@
 import os
 import re
 import tomllib
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
@@ -30,7 +31,7 @@ from lapis_sim.results.settings import Monitoring, ResultSettings
 from lapis_sim.scheduling import registry
 from lapis_sim.workload.settings import Workload
 
-FORMAT = 1
+FORMAT = 2
 #: What a study file has beside a scenario
 STUDY_TABLES = ("sweep", "cases", "study")
 
@@ -44,14 +45,14 @@ _SCHEDULER_PATHS: dict[str, Any] = {
 #: Tables whose keys are users' names, and so keep their spelling
 _NAMED_TABLES = frozenset(
     "pools attributes where priority_factors groups score_parameters set links storages sites "
-    "files".split()
+    "files columns".split()
 )
 
 
 class Scenario(Settings, frozen=True, kw_only=True):
     """Everything that decides the outcome of a run. `docs/scenario.md` explains each key."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     seed: int = 0
     until: Seconds | None = None
     stall_horizon: Period = 7 * 86400.0
@@ -64,6 +65,8 @@ class Scenario(Settings, frozen=True, kw_only=True):
     pools: dict[str, PoolSettings] = msgspec.field(default_factory=dict)
     #: `name`, and the keyword arguments of that scheduler
     scheduler: dict[str, Any] = msgspec.field(default_factory=dict)
+    #: The scheduler's keys that a run wrote out, and that nobody chose
+    filled_in: tuple[str, ...] = ()
     data: Data = msgspec.field(default_factory=Data)
     grid: GridSettings | None = None
     monitoring: Monitoring = msgspec.field(default_factory=Monitoring)
@@ -79,6 +82,10 @@ class Scenario(Settings, frozen=True, kw_only=True):
             raise InputError(f"format {tables['format']} needs a newer release of lapis-sim")
         if isinstance(tables.get("scheduler"), str):
             tables["scheduler"] = {"name": tables["scheduler"]}
+        if tables.get("format") in (1, "1"):
+            from lapis_sim.migration import from_format_1
+
+            from_format_1(tables)
         scenario: Scenario = convert(tables, cls, folder=folder)
         scheduler = {
             name: convert(value, _SCHEDULER_PATHS.get(name, Any), f"scheduler.{name}", folder)
@@ -93,9 +100,11 @@ class Scenario(Settings, frozen=True, kw_only=True):
         if any(normal_key(key) in STUDY_TABLES for key in keys):
             raise InputError.at(path, None, "this is a study of many runs; use `lapis-sim sweep`")
         try:
-            return cls.from_dict(keys, path.parent)
+            scenario = cls.from_dict(keys, path.parent)
         except InputError as error:
             raise InputError.at(path, _line_of(path, str(error)), str(error)) from None
+        scenario._refuse_logging_to(path)
+        return scenario
 
     @classmethod
     def build(
@@ -116,6 +125,7 @@ class Scenario(Settings, frozen=True, kw_only=True):
 
         `settings` maps dotted keys to values, as `--set` does.
         """
+        source = None if isinstance(scenario, Scenario) else scenario
         if not isinstance(scenario, Scenario):
             scenario = cls() if scenario is None else cls.load(scenario)
         changes: dict[str, Any] = {}
@@ -139,7 +149,21 @@ class Scenario(Settings, frozen=True, kw_only=True):
             "until": until,
         }
         changes |= {key: value for key, value in flags.items() if value is not None}
-        return scenario.replace(changes).replace(settings or {})
+        scenario = scenario.replace(changes).replace(settings or {})
+        if source is not None:
+            scenario._refuse_logging_to(Path(source))
+        return scenario
+
+    def _refuse_logging_to(self, path: Path) -> None:
+        if self.monitoring.file == str(path.resolve()):
+            raise InputError(f"monitoring.file would replace the input {path}")
+
+    @property
+    def inputs(self) -> set[Path]:
+        """The files that the scenario names, its code among them."""
+        texts = _texts(self.to_dict() | {"monitoring": None})
+        paths = (text.rpartition(":")[0] if ".py:" in text else text for text in texts)
+        return {Path(path) for path in paths if os.path.isabs(path) and os.path.isfile(path)}
 
     def replace(
         self, changes: Mapping[str, Any], folder: Path = Path(), whole: Container[str] = ()
@@ -151,17 +175,29 @@ class Scenario(Settings, frozen=True, kw_only=True):
         if not changes:
             return self
         tables = self.to_dict()
-        if "scheduler.name" in changes and "name" in self.scheduler:
-            # A result's scenario lists every default, which another scheduler need not know.
-            defaults = registry.defaults_of(registry.find_scheduler(self.scheduler["name"]))
-            defaults = _without_none(msgspec.to_builtins(defaults, enc_hook=str))
-            own = tables["scheduler"].items()
-            tables["scheduler"] = {k: v for k, v in own if k not in defaults or defaults[k] != v}
+        chosen = {normal_path(key) for key in changes}
+        tables["filled_in"] = [key for key in self.filled_in if f"scheduler.{key}" not in chosen]
+        if "scheduler.name" in chosen and "name" in self.scheduler:
+            name = next(
+                value for key, value in changes.items() if normal_path(key) == "scheduler.name"
+            )
+            tables["scheduler"] = self._settings_for(tables["scheduler"], name, folder)
         for key, value in changes.items():
             if key in whole:
                 _assign(tables, key, None)
             _assign(tables, key, value)
         return self.from_dict(tables, folder)
+
+    def _settings_for(self, own: dict[str, Any], name: Any, folder: Path) -> dict[str, Any]:
+        """Another scheduler gets the settings that were chosen, less defaults that it lacks."""
+        defaults = registry.defaults_of(registry.find_scheduler(self.scheduler["name"]))
+        defaults = _without_none(msgspec.to_builtins(defaults, enc_hook=str))
+        usual = {key for key in own if key in defaults and defaults[key] == own[key]}
+        if stated := usual - set(self.filled_in):
+            with suppress(InputError):  # a class that is given as an object has only a label here
+                other = registry.find_scheduler(convert(name, CodeName, "scheduler.name", folder))
+                stated &= registry.defaults_of(other).keys()
+        return {key: value for key, value in own.items() if key not in usual - stated}
 
     def to_dict(self) -> dict[str, Any]:
         tables: dict[str, Any] = _without_none(msgspec.to_builtins(self, enc_hook=str))
@@ -226,6 +262,14 @@ def _without_none(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_none(item) for key, item in value.items() if item is not None}
     return [_without_none(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
 
 
 def _paths(paths: Paths) -> list[str]:

@@ -20,7 +20,8 @@ from lapis_sim.core.events import Event, repeat
 from lapis_sim.core.monitor import Monitor
 from lapis_sim.core.process_state import on_interrupt, rare_collections
 from lapis_sim.core.streams import RandomStreams
-from lapis_sim.formats.traces import TraceCache, open_trace
+from lapis_sim.formats.trace_files import open_traces
+from lapis_sim.formats.traces import TraceCache
 from lapis_sim.pools.building import read_machines
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.fleet import Controller, Fleet
@@ -68,7 +69,7 @@ class Simulator:
         self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
         if not scenario.workload.files:
             raise InputError("there are no jobs: give --jobs FILE, or workload.files in a scenario")
-        self.trace_files = files = [open_trace(Path(file)) for file in scenario.workload.files]
+        self.trace_files = files = open_traces(scenario.workload.files, scenario.workload.columns)
         #: What Python code added to the run, which `scenario.toml` therefore lacks
         self._added: list[str] = []
         self.scheduler = self._build_scheduler(scheduler, files[0].origin)
@@ -87,7 +88,9 @@ class Simulator:
         with rare_collections():
             trace = load_trace(files, scenario.workload, RandomStreams(scenario.seed), traces)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
-        self.context = Context(trace, scenario.seed, kill_over, scenario.monitor_interval)
+        self.context = Context(
+            trace, scenario.seed, kill_over, scenario.monitor_interval, scenario.stall_horizon
+        )
         self.context.recorder.assumptions.add(assumptions)
         self._think_time = None
         if scenario.workload.think_time:
@@ -148,7 +151,10 @@ class Simulator:
             name = name if chosen is None else registry.name_of(chosen)
             factory = chosen or registry.find_scheduler(name)
             scheduler, settings = registry.build_scheduler(factory, given)
-        self.scenario = msgspec.structs.replace(self.scenario, scheduler={"name": name, **settings})
+        filled_in = {*self.scenario.filled_in, *(settings.keys() - given.keys())} & settings.keys()
+        self.scenario = msgspec.structs.replace(
+            self.scenario, scheduler={"name": name, **settings}, filled_in=tuple(sorted(filled_in))
+        )
         return scheduler
 
     def add_pool(
@@ -207,13 +213,13 @@ class Simulator:
             raise RuntimeError("a Simulator runs once; build another from the same scenario")
         self._has_run = True
         if out is not None:
-            check_target(Path(out), overwrite)
+            check_target(Path(out), overwrite, self.scenario.inputs)
         resources = self.prepare()
         with rare_collections(), on_interrupt(self.interrupt):
             ended_by = self._simulate(resources, overwrite)
             result = self._collect(ended_by, resources)
             if out is not None:
-                result.save(out, overwrite)
+                result.keep(Path(out), overwrite)
         if self._interrupted:
             raise Interrupted(result)
         return result
@@ -281,7 +287,7 @@ class Simulator:
             from lapis_sim.results.sinks import open_sinks
 
             sinks, waiting = (
-                open_sinks(settings, overwrite, stack),
+                open_sinks(settings, overwrite, self.scenario.inputs, stack),
                 self.scheduler.job_queue.__len__,
             )
             self.add_monitor(LapisRecords(sinks, self.pools, waiting, settings.calendar_time))
@@ -294,8 +300,7 @@ class Simulator:
         while not context.finished:
             if self._interrupted:
                 return "interrupt"
-            quiet_since = clock.next_event if recorder.running else recorder.last_activity
-            stall = max(quiet_since, context.last_submit) + self.scenario.stall_horizon
+            stall = context.stall_time
             if clock.next_event == inf or until >= clock.next_event > stall:
                 return "stall" if recorder.open else "last job"
             if clock.next_event > until:

@@ -115,3 +115,19 @@ def refusal(*arguments, **settings):
     with pytest.raises(lapis_sim.InputError) as caught:
         simulate(*arguments, **settings)
     return str(caught.value)
+
+
+def ad(cluster, submit=0, run=100, cores=1, **attributes):
+    """A job of a history. Values are ClassAd source."""
+    own = {"ClusterId": cluster, "ProcId": 0, "MyType": '"Job"', "Owner": '"ann"', "JobStatus": 4}
+    own |= {"QDate": EPOCH + submit, "RemoteWallClockTime": run, "RequestCpus": cores}
+    return own | {"RequestMemory": 100, "JobUniverse": 5} | attributes
+
+
+def slot(name, cores=1, **attributes):
+    own = {"MyType": '"Machine"', "Name": f'"{name}"', "Machine": f'"{name.partition("@")[2]}"'}
+    return own | {"TotalSlotCpus": cores, "Start": "true", "Requirements": "START"} | attributes
+
+
+def ads(*records):
+    return "".join("".join(f"{k} = {v}\n" for k, v in each.items()) + "\n" for each in records)

@@ -86,7 +86,7 @@ def test_flags_override_the_file_and_its_paths_are_relative_to_it():
         ("until=5 parsecs", "with a unit"),
         ("scheduler.autocluster=maybe", "expected bool"),
         ("workload=3", "table of keys"),
-        ("format=2", "newer release"),
+        ("format=3", "newer release"),
         ("seed", "KEY=VALUE"),
     ],
 )

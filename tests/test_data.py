@@ -73,14 +73,15 @@ def test_a_job_ends_when_reading_and_computing_are_both_done():
         reads(("a", 9, 3), ("b", 2), run=99, cores=2, RemoteUserCpu=cpu, submit=100 * n)
         for n, cpu in enumerate((4, 16))
     ]
-    streamed = with_data([*jobs, job(200, 7, RemoteUserCpu=1)])
+    streamed = with_data([*jobs, job(200, 7, RemoteUserCpu=1)], compute_time="cpu")
     assert (column(streamed, "execution_time"), column(streamed, "cpu_efficiency")[:2]) == (
         [5, 8, 7],
         [0.4, 1],
     )
     assert column(with_data(jobs, calculation_efficiency=0.5), "execution_time") == [5, 16]
-    assert column(with_data(jobs, staging="stage-in"), "execution_time") == [7, 13]
-    written = with_data(jobs, output_size=3)
+    assert column(with_data(jobs, staging="stage-in"), "execution_time") == [104, 104]
+    assert column(with_data(jobs), "execution_time") == [99, 99]
+    written = with_data(jobs, output_size=3, compute_time="cpu")
     assert (column(written, "execution_time"), written.summary["bytes_written"]) == (
         [8, 11],
         6 * GB,

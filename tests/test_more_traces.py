@@ -57,7 +57,7 @@ def test_sacct_by_hand():
     names = "job_id submission_time execution_time requested_time requested_memory requested_gpus"
     assert result.jobs.select(*names.split(), "recorded_waiting_time").rows() == [
         ("1", 0, 90000, 432000, 5600, 0, 30),
-        ("2_7", 300, 90, 90, 8192, 4, 0),
+        ("2_7", 300, 90, 90, 8192, 2, 0),
         ("3", 600, 60, 60, 1536, 1, 0),
     ]
     assert result.table("allocations")["cores"].to_list() == [6, 6]
@@ -168,7 +168,7 @@ def test_inspect():
     told = cli("inspect", write("s.txt", SACCT))
     assert "Slurm: 3 jobs in 6 records" in told
     assert "over 10.0 min from 2024-01-31 12:00 UTC" in told
-    assert "1: a step of a job (first on line 3)" in told
+    assert "1: a step of a job (0.0 core-hours; first on line 3)" in told
     assert "8 drones with 160 cores" in cli("inspect", ROOT / "pool_configs/two-sites.csv")
     assert "not a job trace" in cli("inspect", write("x.txt", "hello\n"), status=2)
 

@@ -86,9 +86,10 @@ def test_demand_does_not_pile_up_at_a_capped_pool(controller):
 
 def test_a_job_longer_than_the_drones_remaining_life():
     jobs, terms = [job(0, 500, 4), job(0, 600, 4)], {"count": 1, "lifetime": 1000}
-    graceful = cloud(jobs, **terms)
-    assert (starts(graceful), graceful.attempts.is_empty()) == ([0, 500], True)
-    forced = cloud(jobs, **terms, drain="forced")
+    soft = cloud(jobs, **terms, soft_lifetime=True)
+    assert (starts(soft), soft.attempts.is_empty()) == ([0, 500], True)
+    forced = cloud(jobs, **terms)
+    assert column(forced, "waiting_time") == [0, 500]
     assert (starts(forced), forced.summary["wasted_core_hours"]) == (
         [0, 1000],
         pytest.approx(2000 / 3600),

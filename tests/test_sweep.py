@@ -230,7 +230,10 @@ def test_on_dask_with_a_worker_killed_and_no_shared_files(odd):
         grid = {"scheduler.mode": ["die", "fine"]}
         result = sweep(odd, grid, dask=client, keep_tables=True, out="t")
     assert result.runs["status"].to_list() == ["failed", "done"]
-    assert result.result(result.runs["point"][1]).scenario_toml == lapis_sim.run(odd).scenario_toml
+    assert (
+        result.result(result.runs["point"][1]).scenario_toml
+        == lapis_sim.run(odd, settings={"scheduler.mode": "fine"}).scenario_toml
+    )
 
 
 def test_a_stored_sweep_opens():

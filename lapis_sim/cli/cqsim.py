@@ -63,7 +63,7 @@ def cqsim(settings: tuple[str, ...], overwrite: bool, **flags: Any) -> None:
 
     from lapis_sim.cli.run import simulate
     from lapis_sim.results.debug_log import DebugLog
-    from lapis_sim.results.folder import refuse_existing, write_files
+    from lapis_sim.results.folder import check_outputs, write_files
     from lapis_sim.scenario import Scenario, parse_setting
     from lapis_sim.study.export import cqsim_files
 
@@ -80,7 +80,7 @@ def cqsim(settings: tuple[str, ...], overwrite: bool, **flags: Any) -> None:
         Path(given.text("path_debug") or folder)
         / f"debug_{name}{given.text('ext_debug') or '.log'}"
     )
-    refuse_existing([*paths.values(), *([log] if 0 < level < 4 else [])], overwrite)
+    check_outputs([*paths.values(), *([log] if 0 < level < 4 else [])], overwrite, scenario.inputs)
     with ExitStack() as stack:
         stream = None
         if 0 < level < 4:

@@ -33,10 +33,10 @@ def generate() -> None:
     """Make a seeded workload, or attach file access to a trace."""
 
 
-def _write(out: Path, files: dict[str, Iterable[str]], overwrite: bool) -> None:
-    from lapis_sim.results.folder import write_files
+def _write(out: Path, files: dict[str, Iterable[str]], overwrite: bool, *inputs: Path) -> None:
+    from lapis_sim.results.folder import write_outputs
 
-    write_files({out / name: text for name, text in files.items()}, overwrite)
+    write_outputs({out / name: text for name, text in files.items()}, overwrite, inputs)
     click.echo("\n".join(f"Wrote {out / name}" for name in files))
 
 
@@ -103,7 +103,7 @@ def access(trace: Path, seed: int, out: Path, overwrite: bool, **keys: str | Non
     """Write TRACE as JSON, with input files for each job."""
     from lapis_sim.core.streams import RandomStreams
     from lapis_sim.formats.csv_out import csv_text
-    from lapis_sim.formats.traces import open_trace
+    from lapis_sim.formats.trace_files import open_trace
     from lapis_sim.formats.traces_out import as_json
     from lapis_sim.results.tables import skipped_table
     from lapis_sim.scenario import Scenario
@@ -116,4 +116,5 @@ def access(trace: Path, seed: int, out: Path, overwrite: bool, **keys: str | Non
         out,
         {"jobs.json": as_json(loaded), "skipped.csv": csv_text(skipped_table(loaded))},
         overwrite,
+        trace,
     )

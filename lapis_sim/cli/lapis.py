@@ -87,7 +87,7 @@ def _simulate(
     **flags: Any,
 ) -> None:
     from lapis_sim.cli.run import simulate, watchers
-    from lapis_sim.formats.traces import open_trace
+    from lapis_sim.formats.trace_files import open_trace
     from lapis_sim.scenario import Scenario, parse_setting
 
     if (origin := open_trace(Path(job_file[0])).origin) != job_file[1]:
@@ -126,6 +126,8 @@ def _keys(flags: dict[str, Any]) -> dict[str, Any]:
         "data.hitrate": flags["cache_hitrate"],
         "data.calculation_efficiency": flags["calculation_efficiency"],
     }
+    if flags["remote_throughput"]:
+        keys["data.compute_time"] = "cpu"
     if flags["storage_files"] or flags["filebased_caching"]:
         storage, content, kind = flags["storage_files"] or (None, None, "standard")
         by_files = flags["filebased_caching"] or (kind == "standard" and not flags["cache_hitrate"])

@@ -42,7 +42,7 @@ def simulate(
     from lapis_sim.simulator import Interrupted, Simulator
 
     if out is not None:
-        check_target(out, overwrite)
+        check_target(out, overwrite, scenario.inputs)
     with _progress() as watched:
         simulator = Simulator(scenario, monitors=monitors)
         watched.append(simulator)
@@ -55,7 +55,7 @@ def simulate(
             if out is None:
                 with suppress(OSError):
                     folder.rmdir()  # only if the run failed and left it empty
-    click.echo(f"{result!r}\n{'Results':<12} {folder}", err=scenario.monitoring.file == "-")
+    click.echo(f"{result!r}\n{'Results':<12} {result.folder}", err=scenario.monitoring.file == "-")
     if "monitoring_error" in result.summary:
         raise click.ClickException(f"{result.summary['monitoring_error']}; the results are whole")
     if result.summary["partial"]:

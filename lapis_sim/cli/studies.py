@@ -72,7 +72,7 @@ def plan(
 
     def show(trial: "Trial") -> None:
         facts = [f"{name} {shown(name, value)}" for name, value in trial.figures.items()]
-        facts += [f"{trial.not_run:,} jobs rejected or unfinished"] * bool(trial.not_run)
+        facts += [f"{trial.not_run:,} jobs rejected, killed or unfinished"] * bool(trial.not_run)
         verdict = "meets " if trial.meets else "misses"
         click.echo(printable(f"{vary} = {trial.value:<8} {verdict}  {', '.join(facts)}"))
 
@@ -87,5 +87,7 @@ def plan(
     if out is not None:
         found.result.save(out)
     click.echo(printable(f"The least is {vary} = {found.value}, by {len(found.trials)} runs"))
+    if killed := found.result.summary["jobs_killed"]:
+        click.echo(f"{killed:,} jobs are killed for their own recorded use, on any pool")
     if all(trial.meets for trial in found.trials):
         click.echo("That is the start of the range, so less may do: lower --from")

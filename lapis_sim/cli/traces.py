@@ -5,7 +5,13 @@ from typing import Any
 
 import click
 
-from lapis_sim.cli.options import PATH, build_scenario, input_options, overwrite_files_option
+from lapis_sim.cli.options import (
+    PATH,
+    build_scenario,
+    input_options,
+    overwrite_files_option,
+    set_option,
+)
 from lapis_sim.core.errors import printable
 
 
@@ -25,8 +31,10 @@ def filter_(out: Path, overwrite: bool, **flags: Any) -> None:
 
 @click.command()
 @click.argument("file", type=PATH)
-def inspect(file: Path) -> None:
-    """Say what a trace or pool file holds, and what would be skipped."""
+@set_option
+def inspect(file: Path, settings: tuple[str, ...]) -> None:
+    """Say what a trace or pool file holds, and what would be skipped or assumed."""
+    from lapis_sim.scenario import parse_setting
     from lapis_sim.study.inspecting import inspect_file
 
-    click.echo(inspect_file(file))
+    click.echo(inspect_file(file, dict(map(parse_setting, settings))))

@@ -37,14 +37,15 @@ def report(
 @click.command()
 @click.argument("folder", type=PATH, metavar="DIR")
 @click.argument("job_id")
-def explain(folder: Path, job_id: str) -> None:
+@click.option("--run-code", is_flag=True, help="Load the code that the result's scenario names.")
+def explain(folder: Path, job_id: str, run_code: bool) -> None:
     """Say why a job waited, was refused or never ran.
 
-    This replays the run, with any code that its scenario names.
+    This replays the run. Give --run-code only for a result that you trust.
     """
     from lapis_sim.study.explain import explain
 
-    click.echo(explain(folder, job_id))
+    click.echo(explain(folder, job_id, run_code=run_code))
 
 
 @click.command()

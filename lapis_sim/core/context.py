@@ -15,7 +15,12 @@ class Context:
     """One run's clock, trace, recorder and random streams."""
 
     def __init__(
-        self, trace: Trace, seed: int, kill_over: tuple[str, ...], monitor_interval: float
+        self,
+        trace: Trace,
+        seed: int,
+        kill_over: tuple[str, ...],
+        monitor_interval: float,
+        stall_horizon: float,
     ) -> None:
         self.monitor_interval = monitor_interval
         self.clock = Clock()
@@ -30,6 +35,26 @@ class Context:
         self.connection: Any = None
         #: Hooks that are still waiting on the clock; the run outlasts its last job for them
         self.open_hooks = 0
+        self._stall_horizon, self._room_expected = stall_horizon, 0.0
+
+    def expect_room(self, time: float) -> None:
+        """Drones are known to come then, so jobs that wait for them are no stall.
+
+        Only what is announced within a horizon counts, or drones that come and go for ever would
+        keep a run from ending.
+        """
+        if self.clock.time <= self._quiet_since() + self._stall_horizon:
+            self._room_expected = max(self._room_expected, time)
+
+    def _quiet_since(self) -> float:
+        last = self.clock.time if self.recorder.running else self.recorder.last_activity
+        return max(last, self.last_submit)
+
+    @property
+    def stall_time(self) -> float:
+        """If no job runs or arrives until then, none is taken ever to do so."""
+        coming = self.clock.next_event if self.recorder.running else 0.0
+        return max(self._quiet_since(), self._room_expected, coming) + self._stall_horizon
 
     def run_hook(self, hook: Callable[..., Process], *arguments: Any) -> None:
         """Run a user's hook in this instant, so that it delays only itself if it waits."""

@@ -18,9 +18,10 @@ EVICTED: Final = "evicted"
 # The final states
 COMPLETED: Final = "completed"
 KILLED: Final = "killed"
+REMOVED: Final = "removed"
 REJECTED: Final = "rejected"
 UNFINISHED: Final = "unfinished"
-FINAL_STATES: Final = (COMPLETED, KILLED, REJECTED, UNFINISHED)
+FINAL_STATES: Final = (COMPLETED, KILLED, REMOVED, REJECTED, UNFINISHED)
 
 
 class Job(Resources, eq=False, gc=False):
@@ -48,6 +49,8 @@ class Job(Resources, eq=False, gc=False):
     drone: Any = None
     #: For a job that spans drones, all of them
     spanned: tuple[Any, ...] = ()
+    #: That of its slowest drone
+    speed: float = 1.0
     start_time: float = nan
     #: How often the job has started to run
     attempts: int = 0

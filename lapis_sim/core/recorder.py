@@ -67,6 +67,8 @@ class Recorder:
         self.assumptions = Assumptions()
         self.warnings: list[str] = []
         self.running = 0
+        #: Jobs that were killed by what befell them, and not for their own recorded use
+        self.lost = 0
         #: Jobs that have not reached a final state
         self.open = jobs
         #: When a job last arrived, started or ended

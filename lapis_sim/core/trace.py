@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
 from copy import copy
-from math import nan
+from math import inf, nan
 from pathlib import Path
 from struct import pack
 from typing import Any, NamedTuple
@@ -20,6 +20,8 @@ class Skipped(NamedTuple):
     line: int
     job_id: str
     reason: str
+    #: What the record says that it held
+    core_hours: float = 0.0
 
 
 def missing(length: int) -> "array[float]":
@@ -28,7 +30,7 @@ def missing(length: int) -> "array[float]":
 
 
 def _filler(name: str, length: int) -> "array[float]":
-    is_request = name in ("memory", "disk") or name.startswith("request:")
+    is_request = name in ("memory", "disk", "assumed") or name.startswith("request:")
     return array("d", [0.0]) * length if is_request else missing(length)
 
 
@@ -43,6 +45,9 @@ class Trace:
     - `deadline`, in seconds after the submit
     - `output`: the bytes that the job writes
     - `pieces`: into how many equal parts the job may be split to span drones
+    - `hosts`: on how many slots a parallel job of HTCondor holds its request
+    - `lost_time`: the seconds of recorded attempts that are not simulated
+    - `assumed`: a bit for each of `assumed_names` that holds for the job
     - `jobprio`, `clusterid` and the other numbers by which HTCondor orders jobs
     - `file`, `record` and `line`: where the job came from
     """
@@ -54,9 +59,15 @@ class Trace:
         #: The rows of the jobs whose limit is only their run time, since they had none
         self.without_limit: set[int] = set()
         self.numbers: dict[str, array[float]] = {}
+        #: The `partition`, `group` and `features` of jobs, where any has one; else empty
+        self.labels: dict[str, list[str]] = {}
         self.files: list[Path] = []
         self.skipped: list[Skipped] = []
+        self.assumed_names: list[str] = []
         self.assumptions = Assumptions()
+        self.warnings: list[str] = []
+        #: The attributes that tell how a job turned out, and that expressions therefore lack
+        self.outcomes: set[str] = set()
         #: The Unix time at which the clock reads zero
         self.epoch = 0.0
         #: Whether every file holds whole ClassAds, and not chosen columns
@@ -75,6 +86,7 @@ class Trace:
         twin = Trace()
         vars(twin).update({name: copy(value) for name, value in vars(self).items()})
         twin.numbers = {name: column[:] for name, column in self.numbers.items()}
+        twin.labels = {name: column[:] for name, column in self.labels.items()}
         return twin
 
     def column(self, name: str) -> "array[float]":
@@ -98,6 +110,7 @@ class Trace:
         owners: Iterable[str],
         inputs: Iterable[Inputs],
         numbers: Mapping[str, Sequence[float]],
+        labels: Mapping[str, Sequence[str]] = {},
     ) -> None:
         before = len(self)
         self.ids.extend(ids)
@@ -109,6 +122,11 @@ class Trace:
             self.numbers[name].frombytes(pack(f"{len(values)}d", *values))
         for name, column in self.numbers.items():
             column.extend(_filler(name, len(self) - len(column)))
+        for name, texts in labels.items():
+            if name in self.labels or any(texts):
+                self.labels.setdefault(name, [""] * before).extend(texts)
+        for texts in self.labels.values():
+            texts.extend([""] * (len(self) - len(texts)))
 
     def drop(self, rows: Iterable[int]) -> None:
         """Remove rows near the end, before any attribute is loaded."""
@@ -117,6 +135,7 @@ class Trace:
             self.owners,
             self.inputs,
             *self.numbers.values(),
+            *self.labels.values(),
         ]
         backward = sorted(rows, reverse=True)
         for column in columns:
@@ -135,12 +154,47 @@ class Trace:
             picked(self.inputs),
         )
         self.numbers = {name: array("d", picked(old)) for name, old in self.numbers.items()}
+        self.labels = {name: picked(old) for name, old in self.labels.items()}
         self._attributes = {name: picked(old) for name, old in self._attributes.items()}
 
     def skip(self, rows: Iterable[int], reason: str) -> None:
         """Report these rows as not simulated; `take` removes them."""
         file, line = self.column("file"), self.column("line")
+        paths = list(map(str, self.files))
         self.skipped.extend(
-            Skipped(str(self.files[int(file[row])]), int(line[row]), self.ids[row], reason)
+            Skipped(paths[int(file[row])], int(line[row]), self.ids[row], reason, self.work(row))
             for row in rows
         )
+
+    def work(self, row: int) -> float:
+        """In core-hours; 0 if the record does not say."""
+        work = self.numbers["cores"][row] * self.numbers["runtime"][row] / 3600
+        return work if 0 < work < inf else 0.0
+
+    def marks(self, assumed: Mapping[str, Iterable[int]], length: int) -> list[float]:
+        """The column `assumed`, from the places at which each assumption holds."""
+        marks = [0] * length
+        for name, places in assumed.items():
+            bit = self._bit(name)
+            for place in places:
+                marks[place] |= bit
+        return list(map(float, marks))
+
+    def assume(self, name: str, rows: Iterable[int]) -> None:
+        """Note that an assumption was made about these jobs."""
+        marks = self.numbers["assumed"] = self.column("assumed")
+        bit = self._bit(name)
+        for row in rows:
+            marks[row] = int(marks[row]) | bit
+
+    def _bit(self, name: str) -> int:
+        if name not in self.assumed_names:
+            self.assumed_names.append(name)
+        return 1 << self.assumed_names.index(name)
+
+    def assumed_sums(self, totals: Mapping[float, float]) -> Assumptions:
+        """For each assumption the sum of the totals, which are by the values of `assumed`."""
+        sums = Assumptions()
+        for marks, total in totals.items():
+            sums.add({name: total for name in self.assumed_names if int(marks) & self._bit(name)})
+        return sums

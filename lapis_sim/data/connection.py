@@ -45,16 +45,17 @@ class Connection:
         if not (job.inputs or output):
             return False
         compute = job._runtime
-        if job.inputs and self._cpu_time[row] > 0:
-            compute = self._cpu_time[row] / (job.cores * settings.calculation_efficiency)
+        by_cpu = settings.compute_time == "cpu" or settings.calculation_efficiency
+        if by_cpu and job.inputs and self._cpu_time[row] > 0:
+            compute = self._cpu_time[row] / (job.cores * (settings.calculation_efficiency or 1))
         site, cached = drone.sitename or "", self.sources.cached
         if any(cached(file, site)[1] for file in job.inputs):
             self._with_cached_data[job] = drone
             self._cached_jobs_on[drone] += 1
-        self._running[job] = run = JobIO(self, job, drone, compute / drone.speed, output)
+        self._running[job] = run = JobIO(self, job, drone, compute / job.speed, output)
         if self._kills and row not in self.context.trace.without_limit:
             # After the ends of that instant: a job that is done at its limit has not overrun.
-            clock.call_at(clock.time + job.limit / drone.speed, ARRIVAL, run.kill)
+            clock.call_at(clock.time + job.limit / job.speed, ARRIVAL, run.kill)
         run.start()
         return True
 
@@ -64,7 +65,8 @@ class Connection:
             self._cached_jobs_on[self._with_cached_data.pop(job)] -= 1
         ran, run = self.context.clock.time - job.start_time, self._running.pop(job, None)
         if state is COMPLETED and ran > 0:
-            self._columns["cpu_efficiency"][job.row] = self._cpu_time[job.row] / (job.cores * ran)
+            cpu_time = self._cpu_time[job.row] / job.speed
+            self._columns["cpu_efficiency"][job.row] = cpu_time / (job.cores * ran)
         if run is None:
             return
         run.stop()
@@ -72,8 +74,8 @@ class Connection:
             self._columns[name][job.row] = amount
         self.statistics.job_ended(run.moved, run.found_cached)
         limit = self.context.trace.numbers["limit"]
-        if state is COMPLETED and ran * job.drone.speed > limit[job.row]:
-            limit[job.row] = ran * job.drone.speed
+        if state is COMPLETED and ran * job.speed > limit[job.row]:
+            limit[job.row] = ran * job.speed
             self.context.recorder.assumptions["limits_raised_for_slow_data"] += 1
 
     def finish_run(self, end: float) -> None:

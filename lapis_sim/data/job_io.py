@@ -112,6 +112,7 @@ class JobIO:
     def kill(self, _: object) -> None:
         if not self._stopped:
             self._connection.context.recorder.assumptions["jobs_with_data_cut_at_limit"] += 1
+            self._connection.context.recorder.lost += self._job._runtime <= self._job.limit
             self._drone.finish(self._job, KILLED, "ran past its limit")
 
     def stop(self) -> None:

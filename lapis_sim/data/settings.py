@@ -54,7 +54,8 @@ class Data(Settings, frozen=True, kw_only=True):
     max_file_size: Gigabytes | None = None
     hitrate: Fraction | None = None
     staging: Literal["stream", "stage-in"] = "stream"
-    calculation_efficiency: Factor = 1.0
+    compute_time: Literal["recorded", "cpu"] = "recorded"
+    calculation_efficiency: Factor | None = None
     output_size: Gigabytes = 0.0
 
     @property

@@ -9,8 +9,9 @@ from typing import Any
 from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError, excerpt
 from lapis_sim.core.memo import Memo
-from lapis_sim.formats.ads import AdBatch, decode_json
+from lapis_sim.formats.ads import AdBatch, Syntax
 from lapis_sim.formats.job_records import JobRecords, TraceFile
+from lapis_sim.formats.json_ads import decode_json
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.text import read_text
 
@@ -22,7 +23,8 @@ def find_batsim(path: Path, start: str) -> TraceFile | None:
     if not (start.lstrip().startswith("{") and _KEYS.search(start)):
         return None
     size = re.search(r'"nb_res"\s*:\s*(\d{1,9})\b', read_text(path, most=limits.JSON), re.I)
-    return TraceFile(path, "batsim", lambda: _read(path), _batsim_jobs, size and int(size[1]))
+    procs = int(size[1]) if size else None
+    return TraceFile(path, "batsim", lambda: _read(path), lambda: _batsim_jobs, procs=procs)
 
 
 def _lower(path: Path, value: Any, what: str) -> dict[str, Any]:
@@ -63,7 +65,7 @@ def _read(path: Path) -> Iterator[AdBatch]:
                 ad["delay"] = delays[str(ad.get("profile"))]
         except RecursionError:
             raise InputError.at(path, None, "a profile contains itself") from None
-        yield AdBatch(path, lines[first : first + len(ads)], ads, lambda value: value)
+        yield AdBatch(path, lines[first : first + len(ads)], ads, Syntax())
 
 
 def _batsim_jobs(batch: Batch, before: int) -> JobRecords:

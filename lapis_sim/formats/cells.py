@@ -1,8 +1,7 @@
-"""Numbers, dates and other values as people and spreadsheets spell them."""
+"""Numbers, durations and other values as people and spreadsheets spell them."""
 
 import re
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Iterable, Sequence
 from math import isfinite, nan
 
 from lapis_sim.core.values import Value
@@ -18,10 +17,9 @@ _SPELLINGS = {
     )
     for mark, group in ((".", ",'\u00a0\u202f"), (",", ".'\u00a0\u202f"))
 }
-_DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(\d{4})\b,?(.*)")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
-_YEAR_FIRST = re.compile(r"(\d{4})[./-](\d{1,2})[./-](\d{1,2})(?!\d)(.*)")
-_TIME_OF_DAY = re.compile(r"[ T]*(?:(\d{1,2})(:\d\d(?::[\d.,]+)?))? *([AP]M)? *(.*)")
+_DURATION = re.compile(r"(?:(\d+)(?:[-+]| days?,? ))?(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
+_AMOUNT = re.compile(r"(\d+(?:[.,]\d*)?) ?(?:([kmgtp])(?:i?b)?)?")
+_SPREADSHEET_ID = re.compile(r"(\d+|\d{1,3}(?:[,' ]\d{3})+)(?:[.,]0+)?")
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -68,38 +66,29 @@ def to_value(cell: str, mark: str | None) -> Value:
     return cell
 
 
-def to_dates(cells: list[str]) -> list[float | str]:
-    """For each cell its Unix time, or why it has none. A date without a zone is taken as UTC."""
-    found = [match for match in map(_DAY_AND_MONTH.fullmatch, cells) if match]
-    day_first = any(match[2] == "." or int(match[1]) > 12 for match in found)
-    month_first = any(int(match[3]) > 12 for match in found)
-    return [_to_date(cell, day_first, month_first) for cell in cells]
+def to_seconds(text: str) -> float:
+    if not (found := _DURATION.fullmatch(text)):
+        raise ValueError("is not a duration such as 5-00:00:00, 01:30:00 or 02:15")
+    days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
+    if found[1] and not found[2]:  # days-hours:minutes
+        hours, minutes, seconds = minutes, seconds, 0.0
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
-def _to_date(cell: str, day_first: bool, month_first: bool) -> float | str:
-    if cell.lower() in MISSING:
-        return nan
-    if match := _DAY_AND_MONTH.fullmatch(cell):
-        first, _, second, year, rest = match.groups()
-        if day_first == month_first and int(first) != int(second):
-            return "could have the day or the month first; write it as YYYY-MM-DD"
-        month, day = (second, first) if day_first else (first, second)
-    elif _ISO.fullmatch(cell):
-        return _timestamp(cell)
-    elif match := _YEAR_FIRST.fullmatch(cell):
-        year, month, day, rest = match.groups()
-    else:
-        return "is neither a number of seconds nor a date such as 2024-01-31 12:00:00"
-    clock = _TIME_OF_DAY.fullmatch(rest.upper())
-    hour, minutes, half, zone = clock.groups("") if clock else ("", "", "", rest)
-    hours = int(hour or 0) % 12 + 12 * (half == "PM") if half else int(hour or 0)
-    zone = zone.removeprefix("UTC").removeprefix("GMT")
-    return _timestamp(f"{year}-{month:0>2}-{day:0>2}T{hours:02}{minutes or ':00'}{zone}")
+def to_amount(text: str, plain: float = 1.0) -> float:
+    """K, M, G and so on are powers of 1,024, as in Slurm and HTCondor; no letter means `plain`."""
+    if not (found := _AMOUNT.fullmatch(text.lower())):
+        raise ValueError("is not an amount such as 12, 2800M or 4G")
+    unit = 1024.0 ** ("kmgtp".index(found[2]) + 1) if found[2] else plain
+    return float(found[1].replace(",", ".")) * unit
 
 
-def _timestamp(iso: str) -> float | str:
-    try:
-        date = datetime.fromisoformat(iso)
-    except ValueError:
-        return "is not a valid date"
-    return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
+def whole_ids(texts: Sequence[str]) -> Sequence[str]:
+    """For a column of whole numbers, which a spreadsheet may have written as 1001.0 or 1,001."""
+    if not re.search("[., ']", "".join(texts)):
+        return texts
+    found = map(_SPREADSHEET_ID.fullmatch, texts)
+    return [
+        re.sub(r"\D", "", number[1]) if number else text
+        for text, number in zip(texts, found, strict=True)
+    ]

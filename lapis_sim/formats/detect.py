@@ -1,9 +1,10 @@
 """Telling the form of a file from its content."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
-from lapis_sim.formats.ads import ATTRIBUTE, read_json, read_long
+from lapis_sim.formats.json_ads import read_json
+from lapis_sim.formats.long_ads import ATTRIBUTE, read_long
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.table import Table
 from lapis_sim.formats.text import open_text
@@ -19,14 +20,16 @@ def start_of(path: Path) -> str:
     return start if len(start) < length or "\n" not in start else start[: start.rindex("\n")]
 
 
-def find_reader(path: Path, start: str, known: Collection[str]) -> Reader | None:
+def find_reader(
+    path: Path, start: str, known: Collection[str], renames: Mapping[str, str] = {}
+) -> Reader | None:
     """The reader for JSON, for `-long` ads, or for a table with some of the `known` columns."""
     opening = "".join(start[:4096].split())
     if opening.startswith(("[{", "[]", '{"')) or opening == "[":
-        return lambda: read_json(path)
+        return lambda: read_json(path, renames)
     lines = start.split("\n", 200)[:200]
     attributes = [number for number, line in enumerate(lines) if ATTRIBUTE.match(line)]
     if len(attributes) > sum(map(bool, lines)) / 2:
-        return lambda: read_long(path, skip=attributes[0])
-    table = Table.find(path, start, known)
+        return lambda: read_long(path, attributes[0], renames)
+    table = Table.find(path, start, known, renames)
     return table.batches if table else None

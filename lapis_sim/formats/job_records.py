@@ -1,14 +1,17 @@
 """The jobs of one batch of records, in the terms that all trace formats share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from math import ceil, isnan
 from pathlib import Path
 
 from lapis_sim.core import limits
+from lapis_sim.core.errors import InputError
 from lapis_sim.core.files import Inputs
 from lapis_sim.formats.detect import Reader
 from lapis_sim.formats.records import Batch
+from lapis_sim.formats.text import stamp
 
 
 @dataclass
@@ -18,16 +21,24 @@ class JobRecords:
     inputs: Sequence[Inputs] = ()
     #: Columns as in `Trace.numbers`, with submits in Unix time
     numbers: dict[str, Sequence[float]] = field(default_factory=dict)
+    labels: dict[str, Sequence[str]] = field(default_factory=dict)
     #: Columns as `workload.where` sees them, where that is not as they are written
     spellings: dict[str, Sequence[str]] = field(default_factory=dict)
     #: Why a record is not simulated, by its index
     skips: dict[int, str] = field(default_factory=dict)
+    #: Skipped records whose times are no work of their own
+    without_work: set[int] = field(default_factory=set)
     #: What was assumed, and for which records
     assumed: dict[str, list[int]] = field(default_factory=dict)
+    #: False if the ids are only the records' numbers
+    has_ids: bool = True
+    #: Where a batch system gave the ids, which schedd or cluster did; empty if that is not known
+    sources: Sequence[str] | None = None
 
-    def skip(self, indices: Sequence[int], reason: str) -> None:
+    def skip(self, indices: Sequence[int], reason: str, work: bool = True) -> None:
         for index in indices:
             self.skips.setdefault(index, reason)
+        self.without_work.update(() if work else indices)
 
     def positive(self, values: Sequence[float], name: str, most: float) -> Sequence[float]:
         """The values; records without a positive and sane one are skipped."""
@@ -55,24 +66,45 @@ class JobRecords:
             return values if unit == 1 else [value * unit for value in values]
         return [0.0 if isnan(value) else float(ceil(value * unit)) for value in values]
 
-    def assumptions(self) -> dict[str, int]:
-        return {
-            assumption: sum(index not in self.skips for index in indices)
-            for assumption, indices in self.assumed.items()
-        }
+
+def first_positive(*columns: Sequence[float]) -> Sequence[float]:
+    """For each record, the first positive value, else the last that is known."""
+    values = columns[0]
+    for others in columns[1:]:
+        values = [a if a > 0 or b != b else b for a, b in zip(values, others, strict=True)]
+    return values
 
 
 def all_within(values: Sequence[float], least: float, most: float) -> bool:
     return not isnan(sum(values)) and least <= min(values) and max(values) <= most
 
 
+#: Takes a batch and the number of records before it
+Converter = Callable[[Batch, int], JobRecords]
+
+
 @dataclass
 class TraceFile:
     path: Path
-    #: "htcondor", "swf", "slurm" or "batsim"
+    #: "htcondor", "swf", "slurm", "batsim", or "table" for one that `workload.columns` maps
     origin: str
     read: Reader
-    #: Takes a batch and the number of records before it
-    to_jobs: Callable[[Batch, int], JobRecords]
+    #: Gives a converter for one reading of the file
+    converter: Callable[[], Converter]
+    #: The columns that may hold dates
+    dated: Sequence[str] = ()
     #: The size of the machine, where the file states it
     procs: int | None = None
+    #: What `workload.columns` says of this file
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.stamp = stamp(self.path)
+
+    def read_again(self) -> Iterator[Batch]:
+        """The same records as before, or an error."""
+        for batch in chain([None], self.read(), [None]):
+            if stamp(self.path) != self.stamp:
+                raise InputError.at(self.path, None, "changed during the run; run on a copy of it")
+            if batch is not None:
+                yield batch

@@ -7,7 +7,7 @@ from typing import Any
 from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError
 from lapis_sim.core.resources import KIB, MIB
-from lapis_sim.formats.ads import AdBatch
+from lapis_sim.formats.ads import AdBatch, Syntax
 from lapis_sim.formats.text import read_text
 
 _TEXTS = {
@@ -50,7 +50,7 @@ def read_jsdl(path: Path) -> Iterator[AdBatch]:
                 path, lines[-1], f"not a number in the job's resources: {error}"
             ) from None
     if ads:
-        yield AdBatch(path, lines, ads, lambda value: value)
+        yield AdBatch(path, lines, ads, Syntax())
 
 
 def _as_ad(job: Any) -> dict[str, Any]:

@@ -11,7 +11,9 @@ from lapis_sim.core.assumptions import Assumptions
 from lapis_sim.core.errors import InputError
 from lapis_sim.core.resources import KIB, MIB
 from lapis_sim.core.values import Value
+from lapis_sim.formats import slots
 from lapis_sim.formats.detect import find_reader, start_of
+from lapis_sim.formats.lookalikes import refuse_lookalike
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.swf import find_swf
 
@@ -19,11 +21,6 @@ _COLUMNS = frozenset(
     "count totalslotcpus totalslotmemory totalslotdisk sitename name cpus memory disk "
     "cluster_name number_of_nodes cpus_per_node ram_per_node_in_kb "
     "totalslotgpus gpus_per_node".split()
-)
-#: What a snapshot says about its moment and not about the machine
-_MOMENTARY = re.compile(
-    r"state|activity|currentrank|clockmin|clockday|mycurrenttime|timetolive|accountinggroup"
-    r"|remote.*|child.*|jobid|globaljobid|jobstart|totaljobruntime|draining|retirementtimeremaining"
 )
 _NOT_A_TIME = re.compile(r"disk|memory|bytes|kb|size|swap|flops|space|id$")
 _YEAR = 365 * 86400
@@ -60,15 +57,67 @@ def read_pool(path: Path, assumptions: Assumptions) -> list[Machines]:
     start = start_of(path)
     if (log := find_swf(path, start)) and log.procs:
         return [Machines(1, {"cores": log.procs}, "machine")]
+    try:
+        found = _read_machines(path, start, assumptions)
+    except InputError:
+        refuse_lookalike(path, start)
+        raise
+    found = without_repeats(found, {}, assumptions)
+    slots.reopen([each.attributes for each in found if each.real_ad], assumptions)
+    for each in found:
+        if each.real_ad:
+            each.snapshot = slots.snapshot_time(each.attributes)
+            each.attributes = slots.as_idle(each.attributes, each.resources)
+    return found
+
+
+def _read_machines(path: Path, start: str, assumptions: Assumptions) -> list[Machines]:
     reader = find_reader(path, start, _COLUMNS)
     if reader is None:
+        refuse_lookalike(path, start, headless=True)
         raise InputError.at(
             path, 1, "not a pool: expected condor_status output, or a table with TotalSlotCPUs"
         )
-    found = [machines for batch in reader() for machines in _read(batch, assumptions)]
+    found: list[tuple[int, Machines]] = []
+    carved: dict[str | None, dict[str, Machines]] = {}
+    for batch in reader():
+        if "QDate" in batch and "Cpus" not in batch and "TotalSlotCpus" not in batch:
+            raise InputError.at(path, None, "this looks like a job trace; give it with --jobs")
+        for line, machines in _read(batch):
+            ad = machines.attributes
+            if reason := slots.why_no_machine(ad):
+                assumptions[reason] += 1
+                if slots.is_dynamic(ad):
+                    carved.setdefault(slots.parent_of(ad), {})[machines.name] = machines
+            else:
+                found.append((line, machines))
+    for line, machines in found:
+        # Without its totals, a partitionable slot shows only what its dynamic slots have left.
+        for child in carved.get(machines.name, {}).values():
+            for name, amount in child.resources.items():
+                if "totalslot" + name.replace("cores", "cpus") not in machines.attributes:
+                    machines.resources[name] = machines.resources.get(name, 0) + amount
+        if machines.resources.get("cores", 0) < 1:
+            raise InputError.at(path, line, "a machine needs TotalSlotCpus of at least 1")
     if not found:
         raise InputError.at(path, None, "the file describes no machine")
-    return found
+    orphans = carved.keys() - {machines.name for _, machines in found} - {None}
+    assumptions["partitionable_slots_missing"] += len(orphans)
+    return [machines for _, machines in found]
+
+
+def without_repeats(
+    rows: list[Machines], seen: dict[str, Machines], assumptions: Assumptions
+) -> list[Machines]:
+    """Snapshots that were joined list a slot again. `seen` has the slots so far, by name."""
+    kept = []
+    for row in rows:
+        is_slot = row.count == 1 and row.name and (row.real_ad or "@" in row.name)
+        if is_slot and seen.setdefault(row.name.lower(), row) is not row:
+            assumptions["repeated_slots_passed_over"] += 1
+        else:
+            kept.append(row)
+    return kept
 
 
 def _resource_columns(batch: Batch) -> dict[str, list[tuple[str, float]]]:
@@ -91,7 +140,7 @@ def _resource_columns(batch: Batch) -> dict[str, list[tuple[str, float]]]:
     }
 
 
-def _read(batch: Batch, assumptions: Assumptions) -> Iterator[Machines]:
+def _read(batch: Batch) -> Iterator[tuple[int, Machines]]:
     amounts = {
         resource: [(name, unit, batch.numbers(name)) for name, unit in choices]
         for resource, choices in _resource_columns(batch).items()
@@ -105,12 +154,6 @@ def _read(batch: Batch, assumptions: Assumptions) -> Iterator[Machines]:
     for index, line in enumerate(batch.lines):
         ad = {name: column[index] for name, column in columns.items() if column[index] is not None}
         slot_type = str(ad.get("slottype", "")).lower()
-        if str(ad.get("mytype", "machine")).lower() not in ("machine", "slot"):
-            assumptions["pool_ads_that_are_not_machines"] += 1
-            continue
-        if slot_type == "dynamic" or ad.get("dynamicslot") is True or _named_dynamic(ad):
-            assumptions["dynamic_slots_passed_over"] += 1
-            continue
         resources = {}
         for resource, choices in amounts.items():
             stated = [(n, unit, values[index]) for n, unit, values in choices]
@@ -118,30 +161,10 @@ def _read(batch: Batch, assumptions: Assumptions) -> Iterator[Machines]:
                 if not 0 <= amount <= (limits.CORES if resource == "cores" else limits.AMOUNT):
                     raise InputError.at(batch.path, line, f"{name} cannot be {amount:g}")
                 resources[resource] = amount * unit
-        if resources.get("cores", 0) < 1:
-            raise InputError.at(batch.path, line, "a machine needs TotalSlotCpus of at least 1")
         count = inf if isnan(counts[index]) else counts[index]
         if count < 0 or not (count == inf or count.is_integer()):
             raise InputError.at(batch.path, line, f"{count_name} cannot be {count:g}")
         machines = Machines(count, resources, names[index], sites[index], ad)
         machines.partitionable = slot_type != "static" and ad.get("partitionableslot") is not False
-        if batch.real_ads:
-            _as_idle_slot(machines)
-        yield machines
-
-
-def _named_dynamic(ad: dict[str, Value]) -> bool:
-    """Without SlotType, as in `-af` output, only a name such as slot1_3@host tells."""
-    return "slottype" not in ad and re.match(r"slot\d+_\d+@", str(ad.get("name"))) is not None
-
-
-def _as_idle_slot(machines: Machines) -> None:
-    ad = machines.attributes
-    machines.real_ad = True
-    machines.attributes = {name: ad[name] for name in ad if not _MOMENTARY.fullmatch(name)}
-    taken, minute = ad.get("mycurrenttime", ad.get("lastheardfrom")), ad.get("clockmin")
-    if type(taken) is int:
-        machines.snapshot = taken
-        if type(minute) is int:
-            ahead = (minute - taken // 60 + 720) % 1440 - 720
-            machines.attributes["utcoffset"] = round(ahead / 15) * 900
+        machines.real_ad = batch.real_ads
+        yield line, machines

@@ -1,13 +1,14 @@
 """What every format is read into: batches of records, taken a column at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import nan
 from pathlib import Path
 
 from lapis_sim.core.errors import InputError, excerpt
 from lapis_sim.core.values import Value
-from lapis_sim.formats.cells import to_dates
+from lapis_sim.formats.cells import MISSING, to_number, to_seconds
+from lapis_sim.formats.dates import DATE_LIKE, Dates
 
 
 class Batch(ABC):
@@ -15,6 +16,9 @@ class Batch(ABC):
 
     #: Whether the records are whole ClassAds
     real_ads = False
+    #: Those of the file, which whoever reads times must give
+    dates: Dates
+    renames: Mapping[str, str] = {}
 
     def __init__(self, path: Path, lines: Sequence[int], names: Collection[str]) -> None:
         self.path = path
@@ -31,17 +35,52 @@ class Batch(ABC):
     def __contains__(self, name: str) -> bool:
         return name.lower() in self.names
 
+    def is_renamed(self, name: str) -> bool:
+        """Whether `workload.columns` gave a column this name."""
+        return name in self.renames.values()
+
     @abstractmethod
     def values(self, name: str) -> list[Value]:
         """The column as ClassAd values, with None where a record has none."""
 
     @abstractmethod
-    def numbers(self, name: str) -> Sequence[float]:
-        """The column as numbers, with NaN where a record has none."""
-
-    @abstractmethod
     def texts(self, name: str) -> Sequence[str]:
         """The column as text, which is empty where a record has none."""
+
+    @abstractmethod
+    def _plain_numbers(self, name: str) -> Sequence[float] | None:
+        """The column, if every cell is a number as programs write them."""
+
+    def _number(self, text: str) -> float:
+        return to_number(text, None if "," in text else ".")
+
+    def parsed(self, name: str, parse: Callable[[str], float]) -> list[float]:
+        """The column, with NaN where a record has none. `parse` raises ValueError with a cause."""
+        if name not in self:
+            return [nan] * len(self)
+        texts, read, causes = self.texts(name), {}, {}
+        for text in set(texts):
+            try:
+                read[text] = nan if text.lower() in MISSING else parse(text)
+            except (ValueError, OverflowError) as error:
+                causes[text] = str(error)
+        if not causes:
+            return list(map(read.__getitem__, texts))
+        return [
+            read[text] if text in read else self.fault(index, name, text, causes[text])
+            for index, text in enumerate(texts)
+        ]
+
+    def numbers(
+        self, name: str, spelled: Callable[[str], float | None] = lambda text: None
+    ) -> Sequence[float]:
+        """The column as numbers. `spelled` reads a cell that is more than a number."""
+
+        def parse(text: str) -> float:
+            found = spelled(text)
+            return self._number(text) if found is None else found
+
+        return (name in self and self._plain_numbers(name)) or self.parsed(name, parse)
 
     def numbers_if_all_are(self, name: str) -> Sequence[float] | None:
         """For a column that may as well hold text."""
@@ -52,23 +91,24 @@ class Batch(ABC):
 
     def times(self, name: str) -> Sequence[float]:
         """The column as Unix times; dates may be written out."""
-        if name in self and ":" in (texts := self.texts(name))[0]:
-            dates = to_dates(list(texts))
-            if not any(isinstance(date, str) for date in dates):
-                return dates  # type: ignore[return-value]
-        before = dict(self.faults)
-        numbers = self.numbers(name)
-        if len(self.faults) == len(before):
-            return numbers
-        unread = sorted(self.faults.keys() - before.keys())
-        self.faults = before
-        texts, numbers = self.texts(name), list(numbers)
-        for index, date in zip(unread, to_dates([texts[index] for index in unread]), strict=True):
-            if isinstance(date, str):
-                self.fault(index, name, texts[index], date)
-            else:
-                numbers[index] = date
-        return numbers
+        read = self.dates.read
+        return self.numbers(name, lambda text: read(text) if DATE_LIKE.search(text) else None)
+
+    def durations(self, name: str) -> Sequence[float]:
+        """The column as seconds; they may be written as 1-12:00:00."""
+        return self.numbers(name, lambda text: to_seconds(text) if ":" in text else None)
+
+    def marked(self, name: str) -> list[int]:
+        """The records that have a value in the column, other than 0 or false."""
+        if name not in self:
+            return []
+        texts = self.texts(name)
+        given = {text for text in set(texts) if text.lower() not in _UNSET}
+        return [index for index, text in enumerate(texts) if text in given] if given else []
+
+    def reads_slot_or_outcome(self, name: str) -> list[int]:
+        """The records whose value follows the job's slot, or what the job turned out to use."""
+        return []
 
     def fault(self, index: int, name: str, cell: object, cause: str = "is not a number") -> float:
         self.faults.setdefault(index, f"{name} {excerpt(cell)} {cause}")
@@ -78,3 +118,6 @@ class Batch(ABC):
         if self.faults:
             index = min(self.faults)
             raise InputError.at(self.path, self.lines[index], self.faults[index] + advice)
+
+
+_UNSET = MISSING | {"0", "0.0", "false", "00:00:00", "(null)"}

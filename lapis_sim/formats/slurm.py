@@ -1,189 +1,282 @@
-"""The output of Slurm's `sacct --parsable2`."""
+"""The jobs of Slurm's `sacct --parsable2`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import ceil, gcd, isnan, nan
 from pathlib import Path
 
 from lapis_sim.core import limits
 from lapis_sim.core.errors import InputError
+from lapis_sim.core.memo import Memo
 from lapis_sim.core.resources import KIB, MIB
-from lapis_sim.formats.cells import MISSING
-from lapis_sim.formats.job_records import JobRecords, TraceFile
+from lapis_sim.formats.cells import to_amount, to_seconds, whole_ids
+from lapis_sim.formats.columns import letters, renames
+from lapis_sim.formats.dates import Dates
+from lapis_sim.formats.job_records import JobRecords, TraceFile, first_positive
 from lapis_sim.formats.records import Batch
-from lapis_sim.formats.table import Table
+from lapis_sim.formats.sacct_table import SacctTable
 
 _COLUMNS = frozenset(
     "jobid jobidraw user submit eligible start end elapsed elapsedraw state nnodes allocnodes "
     "ncpus alloccpus reqcpus reqmem reqgres allocgres reqtres alloctres timelimit timelimitraw "
     "totalcpu partition account".split()
 )
-#: sacct does not quote, and these may hold its separator
-_FREE_TEXT = ("jobname", "comment", "submitline", "constraints", "workdir")
-_NOT_ENDED = ("PENDING", "RUNNING", "SUSPENDED", "PD", "R", "S")
-_FIRST_DATE = 1e6
+#: Other tables have those too
+_COMMON = frozenset("jobid user submit start end state partition account".split())
+_NOT_ENDED = frozenset("PENDING RUNNING SUSPENDED PD R S".split())
+_CUT_SHORT = frozenset("REQUEUED RQ PREEMPTED PR NODE_FAIL NF RESIZING RS".split())
 _NO_LIMIT = ("unlimited", "partition_limit", "invalid")
-_DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
-_AMOUNT = re.compile(r"(\d+(?:[.,]\d*)?)([kmgtp]?)([cn?]?)")
-_GPUS = re.compile(r"(?:gres[:/])?gpu(?::(?!\d+$)([^:=]+))?(?:[:=](\d+))?")
+_FIRST_DATE = 1e6
+#: Slurm marks a request for each core by the top bit of 32 or 64, which some releases print
+_PER_CORE_BIT = 2**31 * MIB
+_GRES = re.compile(
+    r"(per_node:|per_\w+:)?(?:gres[:/])?(\w+)(?::(?!\d+[kmgt]?$)([^:=]+))?(?:[:=]([\d.]+[kmgt]?))?"
+)
+_LABELS = {"partition": "Partition", "group": "Account", "features": "Constraints"}
+#: Columns, and options of a SubmitLine, that would change the schedule
+_UNUSED = {
+    "jobs_with_reservation_not_applied": ("Reservation", ""),
+    "jobs_with_constraints_not_applied": ("Constraints", ""),
+    "jobs_with_priority_not_applied": ("Priority", ""),
+    "jobs_with_suspended_time_left_out": ("Suspended", ""),
+    "jobs_with_licences_not_counted": ("AllocTRES", r"(^|,)(license|bb)/"),
+    "jobs_with_dependencies_not_followed": ("SubmitLine", r" (--depend|-d *(after|sing))"),
+    "jobs_with_array_throttle_not_applied": ("SubmitLine", r" (--array|-a)[= ]*[\d,:-]+%"),
+    "jobs_with_named_nodes_not_applied": ("SubmitLine", r" (--nodelist|--exclude|-w|-x)[= ]"),
+    "jobs_with_exclusive_use_not_applied": ("SubmitLine", r" --exclusive=(user|mcs)"),
+}
 
 
-def find_sacct(path: Path, start: str) -> TraceFile | None:
-    if not re.search("job.?id", start, re.IGNORECASE) or start.lstrip()[:1] in ("[", "{"):
+def find_sacct(path: Path, start: str, columns: Mapping[str, str]) -> TraceFile | None:
+    if start.lstrip()[:1] in ("[", "{") or not (columns or re.search("job.?id", start, re.I)):
         return None
-    table = Table.find(path, start, _COLUMNS)
-    if table is None or not {"jobid", "jobidraw"} & set(table.names):
+    table = SacctTable.find(path, start, _COLUMNS, renames(columns, for_sacct=True))
+    if table is None or not {"jobid", "jobidraw"} & set(table.names) or "qdate" in table.names:
         return None
-    if len(_COLUMNS.intersection(table.names)) < 3 or "qdate" in table.names:
+    own = _COLUMNS.intersection(map(letters, table.header))
+    if len(own) < 3 or (own <= _COMMON and (columns or not {"submit", "start", "end"} <= own)):
         return None
-    if table.separator == "|" and '"' not in start.split("\n")[table.skip - 1]:
-        table.quoted = False
-        free = [place for place, name in enumerate(table.names) if name in _FREE_TEXT]
-        table.free_text = free[0] if len(free) == 1 else None
+    header = start.split("\n")[table.skip - 1]
+    table.unquoted = table.separator not in (",", ";", "\t") and '"' not in header
     if re.search(r"^-{4,} -{4,}", start, re.MULTILINE):
         raise InputError.at(path, table.skip, "sacct cuts these columns short; add --parsable2")
     for what, names in (
         ("submit time", {"submit", "eligible"}),
         ("run time", {"elapsed", "elapsedraw", "end"}),
-        ("number of cores", {"ncpus", "alloccpus", "reqcpus"}),
+        ("number of cores", {"ncpus", "alloccpus", "reqcpus", "alloctres"}),
     ):
         if names.isdisjoint(table.names):
             advice = f"add one of {', '.join(sorted(names))} to sacct's --format"
-            raise InputError.at(path, table.skip, f"the jobs have no {what}; {advice}")
-    return TraceFile(path, "slurm", table.batches, _slurm_jobs)
+            other = "or name the column in workload.columns"
+            raise InputError.at(path, table.skip, f"the jobs have no {what}; {advice}, {other}")
+    dated = ("Submit", "Eligible", "Start", "End")
+    return TraceFile(path, "slurm", table.batches, _SacctJobs, dated)
 
 
-def _slurm_jobs(batch: Batch, before: int) -> JobRecords:
-    ids = batch.texts("JobID" if "JobID" in batch else "JobIDRaw")
-    jobs = JobRecords(ids, batch.texts("User"))
-    jobs.skip([i for i, name in enumerate(ids) if "." in name], "a step of a job")
-    starts, ends = batch.times("Start"), batch.times("End")
-    jobs.spellings["state"] = [state.partition(" by ")[0] for state in batch.texts("State")]
-    states = [state.upper() in _NOT_ENDED for state in jobs.spellings["state"]]
-    open_ended = [i for i, end in enumerate(ends) if states[i] or (isnan(end) and "End" in batch)]
-    jobs.skip(open_ended, "it had not ended when sacct ran")
-    runtime = _first(
-        batch.numbers("ElapsedRaw"),
-        _parsed(batch, "Elapsed", _seconds),
-        [end - start for start, end in zip(starts, ends, strict=True)],
-    )
-    submit = _first(batch.times("Eligible"), batch.times("Submit"))
-    for index in [index for index, time in enumerate(submit) if 0 < time < _FIRST_DATE]:
-        cause = "looks like a spreadsheet's count of days; format the dates as YYYY-MM-DD hh:mm:ss"
-        batch.fault(index, "Submit", submit[index], cause)
-    cores = _first(
-        _parsed(batch, "AllocTRES", partial(_tres, "cpu", _count)),
-        *(_parsed(batch, name, _count) for name in ("AllocCPUS", "NCPUS", "ReqCPUS")),
-    )
-    nodes = _first(*(_parsed(batch, name, _count) for name in ("AllocNodes", "NNodes")))
-    numbers = jobs.numbers
-    numbers["runtime"] = jobs.positive(runtime, "run time", limits.TIME)
-    numbers["submit"] = jobs.positive(submit, "submit time", limits.TIME)
-    numbers["cores"] = cores = jobs.request(
-        jobs.positive(cores, "number of cores", limits.CORES), "cores"
-    )
-    minutes = [60 * limit for limit in _parsed(batch, "TimelimitRaw", _count)]
-    numbers["limit"] = _first(minutes, _parsed(batch, "Timelimit", _seconds))
-    numbers["cpu_time"] = _parsed(batch, "TotalCPU", _seconds)
-    numbers["recorded_wait"] = [
-        a - b if a >= b else nan for a, b in zip(starts, submit, strict=True)
-    ]
-    _read_memory(batch, jobs, cores, nodes)
-    per_node = _first(*(_parsed(batch, name, _gpus) for name in ("AllocGRES", "ReqGRES")))
-    gpus = _first(
-        *(_parsed(batch, name, _gpus) for name in ("AllocTRES", "ReqTRES")),
-        [each * (count if count > 0 else 1) for each, count in zip(per_node, nodes, strict=True)],
-    )
-    _split_over_nodes(jobs, list(cores), list(jobs.request(gpus, "GPUs")), nodes)
-    return jobs
+class _SacctJobs:
+    """Takes the batches of one file in turn."""
+
+    def __init__(self) -> None:
+        #: Whether a spreadsheet has written every id with a fraction, as far as is known
+        self._fractions = True
+        self._last_id, self._last_submit = "", 0.0
+
+    def __call__(self, batch: Batch, before: int) -> JobRecords:
+        jobs = self._identified(batch)
+        jobs.spellings["state"] = [text.partition(" by ")[0] for text in batch.texts("State")]
+        states = [state.upper() for state in jobs.spellings["state"]]
+        self._read_times(batch, jobs, states)
+        cores = first_positive(
+            batch.parsed("AllocTRES", partial(_tres, "cpu", _count)),
+            *(batch.parsed(name, _count) for name in ("AllocCPUS", "NCPUS", "ReqCPUS")),
+        )
+        nodes = first_positive(
+            batch.parsed("AllocTRES", partial(_tres, "node", _count)),
+            *(batch.parsed(name, _count) for name in ("AllocNodes", "NNodes")),
+        )
+        cores = jobs.request(jobs.positive(cores, "number of cores", limits.CORES), "cores")
+        minutes = [60 * limit for limit in batch.parsed("TimelimitRaw", _count)]
+        jobs.numbers["limit"] = first_positive(minutes, batch.parsed("Timelimit", _seconds))
+        jobs.numbers["cpu_time"] = batch.parsed("TotalCPU", _seconds)
+        _read_memory(batch, jobs, cores, nodes)
+        _split_over_nodes(jobs, {"cores": list(cores), **_named(batch, jobs, nodes)}, nodes)
+        _note_unused(batch, jobs, states)
+        jobs.labels = {ours: batch.texts(name) for ours, name in _LABELS.items() if name in batch}
+        return jobs
+
+    def _identified(self, batch: Batch) -> JobRecords:
+        """`1001.0` is the first step of job 1001, unless a spreadsheet wrote that id so."""
+        written = batch.texts("JobID" if "JobID" in batch else "JobIDRaw")
+        users = batch.texts("User")
+        self._fractions = self._fractions and not any(map(str.isdigit, written))
+        ids = list(whole_ids(written) if self._fractions else written)
+        steps = [index for index, name in enumerate(ids) if "." in name]
+        if self._fractions:
+            earlier = [self._last_id, *ids]
+            for index in [index for index, name in enumerate(written) if name.endswith(".0")]:
+                if not users[index] if "User" in batch else ids[index] == earlier[index]:
+                    steps.append(index)
+                    ids[index] = written[index]
+            self._last_id = ids[-1].partition(".")[0]
+        jobs = JobRecords(ids, users, sources=batch.texts("Cluster"))
+        jobs.skip(steps, "a step of a job", work=False)
+        return jobs
+
+    def _read_times(self, batch: Batch, jobs: JobRecords, states: list[str]) -> None:
+        submits, eligible, starts, ends = (
+            list(batch.times(name)) for name in ("Submit", "Eligible", "Start", "End")
+        )
+        _refuse_day_counts(batch, "Submit" if "Submit" in batch else "Eligible", submits, eligible)
+        elapsed = first_positive(batch.numbers("ElapsedRaw"), batch.parsed("Elapsed", _seconds))
+        if batch.dates.zone is not None:
+            self._settle_repeated_hour(
+                batch.dates, jobs, [submits, eligible, starts, ends], elapsed
+            )
+        open_ended = [i for i, end in enumerate(ends) if isnan(end)] if "End" in batch else []
+        open_ended += [index for index, state in enumerate(states) if state in _NOT_ENDED]
+        jobs.skip(open_ended, "it had not ended when sacct ran")
+        arrivals = [
+            submit if isnan(time) or time < submit or time > start > submit else time
+            for submit, time, start in zip(submits, eligible, starts, strict=True)
+        ]
+        # A start that was never set is printed as 1970.
+        unset = [i for i, start in enumerate(starts) if start < 86400 < arrivals[i] - _FIRST_DATE]
+        jobs.skip(unset, "it never started", work=False)
+        runtime = [
+            took if took >= 0 else end - start
+            for took, start, end in zip(elapsed, starts, ends, strict=True)
+        ]
+        if "Suspended" in batch:
+            paused = batch.parsed("Suspended", _seconds)
+            elapsed = [a + b if b > 0 else a for a, b in zip(elapsed, paused, strict=True)]
+        batch.dates.witness(starts, ends, elapsed)
+        jobs.numbers["runtime"] = jobs.positive(runtime, "run time", limits.TIME)
+        jobs.numbers["submit"] = jobs.positive(arrivals, "submit time", limits.TIME)
+        jobs.numbers["recorded_wait"] = [
+            start - time if start >= time else nan
+            for start, time in zip(starts, arrivals, strict=True)
+        ]
+
+    def _settle_repeated_hour(
+        self, dates: Dates, jobs: JobRecords, columns: list[list[float]], elapsed: Sequence[float]
+    ) -> None:
+        """When the clocks go back, an hour comes twice. Jobs are listed as they were submitted."""
+        submits, eligible, starts, ends = columns
+        repeat_of: Memo[float, float] = Memo(dates.repeat_of)
+        for index, submit in enumerate(submits):
+            if submit < self._last_submit <= repeat_of[submit]:
+                submits[index] = submit = repeat_of[submit]
+            self._last_submit = submit if index not in jobs.skips else self._last_submit
+            if eligible[index] < submit:
+                eligible[index] = repeat_of[eligible[index]]
+            start, end = starts[index], ends[index]
+            if start < max(submit, eligible[index]) or end - start - elapsed[index] > 1000:
+                starts[index] = start = repeat_of[start]
+            if end < start + elapsed[index] - 1000 or end < start:
+                ends[index] = repeat_of[end]
+
+
+def _refuse_day_counts(batch: Batch, name: str, *columns: Sequence[float]) -> None:
+    for index, time in enumerate(first_positive(*columns)):
+        if 0 < time < _FIRST_DATE and ":" not in (text := batch.texts(name)[index]):
+            cause = "looks like a spreadsheet's count of days; format it as YYYY-MM-DD hh:mm:ss"
+            batch.fault(index, name, text, cause)
+            return
+
+
+def _note_unused(batch: Batch, jobs: JobRecords, states: list[str]) -> None:
+    for assumption, (name, pattern) in _UNUSED.items():
+        if not pattern:
+            jobs.assumed[assumption] = batch.marked(name)
+        elif name in batch and (texts := batch.texts(name)):
+            found = set(filter(re.compile(pattern).search, set(texts)))
+            jobs.assumed[assumption] = [i for i, text in enumerate(texts) if text in found]
+    jobs.assumed["jobs_with_priority_not_applied"] += batch.marked("QOS")
+    jobs.assumed["lost_attempts_run_as_jobs"] = [i for i, s in enumerate(states) if s in _CUT_SHORT]
+    jobs.assumed["heterogeneous_parts_run_apart"] = [i for i, n in enumerate(jobs.ids) if "+" in n]
+
+
+def _named(batch: Batch, jobs: JobRecords, nodes: Sequence[float]) -> dict[str, list[float]]:
+    """The job's total of each generic resource, by the name of its column in the trace."""
+    amounts: dict[str, list[float]] = {}
+    unknown: Sequence[int] = range(len(batch))
+    for column in ("AllocTRES", "AllocGRES", "ReqTRES", "ReqGRES"):
+        texts, lacking = batch.texts(column) if column in batch else (), []
+        parsed: Memo[str, list[tuple[str, float, bool]]] = Memo(partial(_gres, "TRES" in column))
+        for index in unknown if texts else ():
+            for name, amount, per_node in parsed[texts[index]]:
+                totals = amounts.get(name) or amounts.setdefault(name, [0.0] * len(batch))
+                totals[index] += amount * (nodes[index] if per_node and nodes[index] > 0 else 1)
+            if not parsed[texts[index]]:
+                lacking.append(index)
+        unknown = lacking if texts else unknown
+    return {f"request:{name}": list(jobs.request(each, name)) for name, each in amounts.items()}
+
+
+def _gres(is_tres: bool, text: str) -> list[tuple[str, float, bool]]:
+    """Names, amounts, and whether they are for each node. TRES give a total, and then each type."""
+    items = [item.strip() for item in text.lower().split(",")]
+    matches = map(_GRES.fullmatch, (item for item in items if not is_tres or item[:5] == "gres/"))
+    found = [match for match in matches if match and match[2] not in ("gpumem", "gpuutil")]
+    totals = {match[2] for match in found if not match[3]} if is_tres else set()
+    listed = []
+    for scope, name, kind, count in (match.groups() for match in found):
+        # Some releases print the number by which Slurm knows "gpu".
+        plain, amount = "gpus" if name in ("gpu", "7696487") else name, to_amount(count or "1")
+        names = [plain] * (not kind or name not in totals) + [f"{name}:{kind}"] * bool(kind)
+        listed += [(each, amount, scope == "per_node:") for each in names if amount]
+    return listed
 
 
 def _split_over_nodes(
-    jobs: JobRecords, cores: list[float], gpus: list[float], nodes: Sequence[float]
+    jobs: JobRecords, amounts: dict[str, list[float]], nodes: Sequence[float]
 ) -> None:
-    """Pieces are equal, so cores and GPUs that do not divide among the nodes are rounded up."""
-    pieces, rounded = [], []
+    """Pieces are equal, so amounts that do not divide among the nodes are rounded up."""
+    pieces, rounded, cores = [], [], amounts["cores"]
     for index, count in enumerate(nodes):
-        most = gcd(int(cores[index]), int(gpus[index]))
+        most = 1 if count == 1 else gcd(*[int(column[index]) for column in amounts.values()])
         if most < count <= cores[index]:
             most = int(count)
-            cores[index], gpus[index] = (ceil(n[index] / most) * most for n in (cores, gpus))
+            for column in amounts.values():
+                column[index] = ceil(column[index] / most) * most
             rounded.append(index)
-        pieces.append(1 if count == 1 else most)
+        pieces.append(most)
     jobs.assumed["jobs_rounded_up_to_equal_nodes"] = rounded
-    jobs.numbers |= {"cores": cores, "pieces": pieces}
-    if any(gpus):
-        jobs.numbers["request:gpus"] = gpus
+    jobs.numbers |= {**amounts, "pieces": pieces}
 
 
 def _read_memory(
     batch: Batch, jobs: JobRecords, cores: Sequence[float], nodes: Sequence[float]
 ) -> None:
-    """With `c` for each core, with `n` for each node, else for the whole job."""
-    amounts, totals = _parsed(batch, "ReqMem", _bytes), []
+    """What the job held, else what it asked for: with `c` for each core, with `n` for each node."""
+    amounts, asked = batch.parsed("ReqMem", _bytes), []
     for amount, text, cpus, count in zip(amounts, batch.texts("ReqMem"), cores, nodes, strict=True):
         unit = text[-1:].lower()
-        totals.append(amount * (cpus if unit == "c" else count if unit == "n" and count > 0 else 1))
-    totals = list(_first(totals, _parsed(batch, "AllocTRES", partial(_tres, "mem", _bytes))))
+        if amount >= _PER_CORE_BIT:
+            amount, unit = amount % _PER_CORE_BIT, "c"
+        asked.append(amount * (cpus if unit == "c" else count if unit == "n" and count > 0 else 1))
+    held, requested = (
+        batch.parsed(name, partial(_tres, "mem", _bytes)) for name in ("AllocTRES", "ReqTRES")
+    )
+    totals = first_positive(held, asked, requested)
     jobs.assumed["jobs_without_memory_request"] = [i for i, t in enumerate(totals) if not t > 0]
     jobs.numbers["memory"] = jobs.request([total / KIB for total in totals], "ReqMem", KIB)
 
 
-def _first(*columns: Sequence[float]) -> Sequence[float]:
-    """For each record, the first positive value."""
-    values = columns[0]
-    for others in columns[1:]:
-        values = [a if a > 0 else b for a, b in zip(values, others, strict=True)]
-    return values
-
-
-def _parsed(batch: Batch, name: str, parse: Callable[[str], float]) -> list[float]:
-    texts, read, causes = batch.texts(name), {}, {}
-    for text in set(texts):
-        try:
-            word = text.lower()
-            read[text] = nan if word in MISSING or word in _NO_LIMIT else parse(word)
-        except (ValueError, OverflowError) as error:
-            causes[text] = str(error)
-    return [
-        read[text] if text in read else batch.fault(index, name, text, causes[text])
-        for index, text in enumerate(texts)
-    ]
-
-
 def _seconds(text: str) -> float:
-    if not (found := _DURATION.fullmatch(text)):
-        raise ValueError("is not a duration such as 5-00:00:00, 01:30:00 or 02:15")
-    days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
-    if found[1] and not found[2]:  # days-hours:minutes
-        hours, minutes, seconds = minutes, seconds, 0.0
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-
-
-def _amount(text: str, plain: float) -> float:
-    if not (found := _AMOUNT.fullmatch(text)):
-        raise ValueError("is not an amount such as 12, 2800Mc or 4Gn")
-    unit = KIB ** ("kmgtp".index(found[2]) + 1) if found[2] else plain
-    return float(found[1].replace(",", ".")) * unit
+    return nan if text.lower() in _NO_LIMIT else to_seconds(text)
 
 
 def _bytes(text: str) -> float:
-    return _amount(text, MIB)
+    return to_amount(text.rstrip("cCnN?"), MIB)
 
 
 def _count(text: str) -> float:
     """Of a range of nodes, the least."""
-    return _amount(text.partition("-")[0], 1.0)
+    return nan if text.lower() in _NO_LIMIT else to_amount(text.partition("-")[0])
 
 
 def _tres(name: str, parse: Callable[[str], float], text: str) -> float:
-    found = re.search(rf"(?:^|,){name}=([^,]+)", text)
+    found = re.search(rf"(?:^|,){name}=([^,]+)", text, re.IGNORECASE)
     return parse(found[1]) if found else nan
-
-
-def _gpus(text: str) -> float:
-    """A list of TRES gives the total, and then each type again."""
-    items = [found for item in text.split(",") if (found := _GPUS.fullmatch(item.strip()))]
-    totals = [found for found in items if not found[1] and "=" in found[0]]
-    return float(sum(int(found[2] or 1) for found in totals or items))

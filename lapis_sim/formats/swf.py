@@ -1,15 +1,18 @@
 """The Standard Workload Format of the Parallel Workloads Archive."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from math import nan
 from pathlib import Path
 
 from lapis_sim.core import limits
 from lapis_sim.core.resources import KIB
+from lapis_sim.formats.cells import whole_ids
+from lapis_sim.formats.columns import letters
 from lapis_sim.formats.job_records import JobRecords, TraceFile, all_within
 from lapis_sim.formats.records import Batch
-from lapis_sim.formats.table import Table
+from lapis_sim.formats.table import Table, split_line
 
 #: The 18 fields, under the names by which expressions and filters know them
 FIELDS = (
@@ -17,7 +20,9 @@ FIELDS = (
     "RequestedProcessors RequestWalltime RequestedMemory Status Owner Group Executable Queue "
     "Partition PrecedingJob ThinkTime"
 ).split()
-_RECORD = re.compile(r"^[ \t]*\d+(?:([ \t,;])[ \t]*-?[\d.]+){5}", re.MULTILINE)
+#: Some logs have fields of their own after the standard's, but two records in a line are a fault
+_MOST_FIELDS = 32
+_RECORD = re.compile(r"^[ \t]*\d+(?:\.0*)?(?:([ \t,;])[ \t]*-?[\d.]+){5}.*", re.MULTILINE)
 
 
 def find_swf(path: Path, start: str) -> TraceFile | None:
@@ -25,7 +30,11 @@ def find_swf(path: Path, start: str) -> TraceFile | None:
     record = _RECORD.search(start)
     header = start[: record.start()] if record else start
     has_header = re.search(r"^\s*;\s*(Version|MaxProcs|MaxNodes|Computer)\s*:", header, re.M | re.I)
-    if record is None and not has_header:
+    separator = record[1].replace("\t", " ") if record else " "
+    width = len(list(filter(None, split_line(record[0], separator)))) if record else 0
+    above = split_line(header.rstrip().rpartition("\n")[2], separator)
+    is_named = len(above) >= width and not "".join(above).lstrip().startswith((";", "#"))
+    if not has_header and (width < len(FIELDS) or (is_named and not _are_fields(above))):
         return None
 
     def stated(name: str) -> int | None:
@@ -35,17 +44,67 @@ def find_swf(path: Path, start: str) -> TraceFile | None:
     # The header ends with its last comment; a title before that is passed over with it.
     comments = list(re.finditer(r"^\s*;.*\n?", header, re.MULTILINE))
     skip = header.count("\n", 0, comments[-1].end()) if comments else 0
-    separator = record[1].replace("\t", " ") if record else " "
-    table = Table(path, FIELDS, skip, separator, comment=";", mark=".")
-    to_jobs = partial(_swf_jobs, epoch=float(stated("UnixStartTime") or 0))
-    return TraceFile(path, "swf", table.batches, to_jobs, stated("MaxProcs") or stated("MaxNodes"))
+    if is_named and _are_fields(above):
+        skip = header.count("\n")
+    extra = [f"Field{n}" for n in range(len(FIELDS) + 1, min(width, _MOST_FIELDS) + 1)]
+    spare = _MOST_FIELDS - len(FIELDS) - len(extra)
+    table = Table(path, FIELDS + extra, skip, separator, ";", ".", len(FIELDS), spare)
+    converter = partial(_SwfJobs, float(stated("UnixStartTime") or 0))
+    procs = stated("MaxProcs") or stated("MaxNodes")
+    return TraceFile(path, "swf", table.batches, converter, procs=procs)
 
 
-def _swf_jobs(batch: Batch, before: int, epoch: float) -> JobRecords:
-    owners = batch.texts("Owner")
-    if "-1" in owners:
-        owners = ["" if owner == "-1" else owner for owner in owners]
-    jobs = JobRecords(batch.texts("JobNumber"), owners)
+def _are_fields(names: list[str]) -> bool:
+    """Whether a line of column names has those of the standard, in its order."""
+    starts = "job", "submit", "wait", "run"
+    return len(names) >= len(FIELDS) and all(map(str.startswith, map(letters, names), starts))
+
+
+class _SwfJobs:
+    def __init__(self, epoch: float) -> None:
+        self._epoch = epoch
+        #: The number and the submit in the line before
+        self._last = "", nan
+
+    def __call__(self, batch: Batch, before: int) -> JobRecords:
+        ids = whole_ids(batch.texts("JobNumber"))
+        jobs = JobRecords(ids, _names(batch, "Owner"), sources=[""] * len(batch))
+        submit = batch.numbers("SubmitTime")
+        if not all_within(submit, 0, limits.TIME):
+            submit = self._with_parts(jobs.ids, submit)
+            unusable = [i for i, time in enumerate(submit) if not 0 <= time <= limits.TIME]
+            jobs.skip(unusable, "no valid submit time")
+        self._last = jobs.ids[-1], submit[-1]
+        epoch = self._epoch
+        jobs.numbers["submit"] = [time + epoch for time in submit]
+        _read_requests(batch, jobs)
+        if "Field19" in batch:
+            jobs.assumed["jobs_with_extra_fields_not_used"] = list(range(len(batch)))
+        if any(preceding := _names(batch, "PrecedingJob")):
+            followers = [index for index, name in enumerate(preceding) if name not in ("", "0")]
+            jobs.assumed["jobs_with_dependencies_not_followed"] = followers
+        jobs.labels = {"partition": _names(batch, "Partition"), "group": _names(batch, "Group")}
+        return jobs
+
+    def _with_parts(self, ids: Sequence[str], submits: Sequence[float]) -> list[float]:
+        """Only the first part of a preempted job has a submit."""
+        times = []
+        for name, time in zip(ids, submits, strict=True):
+            self._last = name, self._last[1] if time < 0 and name == self._last[0] else time
+            times.append(self._last[1])
+        return times
+
+
+def _names(batch: Batch, field: str) -> Sequence[str]:
+    """The numbers that stand for users and the like; empty where the log has -1."""
+    texts = batch.texts(field)
+    if texts.count("-1") == len(texts):
+        return [""] * len(texts)
+    texts = whole_ids(texts)
+    return ["" if text[:1] == "-" else text for text in texts] if "-" in "".join(texts) else texts
+
+
+def _read_requests(batch: Batch, jobs: JobRecords) -> None:
     numbers = jobs.numbers
     numbers["runtime"] = jobs.positive(batch.numbers("RunTime"), "run time", limits.TIME)
     cores = batch.numbers("RequestedProcessors")
@@ -56,11 +115,6 @@ def _swf_jobs(batch: Batch, before: int, epoch: float) -> JobRecords:
     if not all(map(float.is_integer, cores)):
         cores = jobs.request(cores, "processors")
     numbers["cores"] = numbers["pieces"] = cores
-    submit = batch.numbers("SubmitTime")
-    if not all_within(submit, 0, limits.TIME):
-        unusable = [i for i, time in enumerate(submit) if not 0 <= time <= limits.TIME]
-        jobs.skip(unusable, "no valid submit time")
-    numbers["submit"] = [time + epoch for time in submit]
     numbers["limit"] = batch.numbers("RequestWalltime")
     numbers["recorded_wait"] = [wait if wait >= 0 else nan for wait in batch.numbers("WaitTime")]
     for column, field, unit in (
@@ -72,4 +126,3 @@ def _swf_jobs(batch: Batch, before: int, epoch: float) -> JobRecords:
         if each.count(-1.0) < len(each):
             totals = [v * n * unit if v >= 0 else nan for v, n in zip(each, cores, strict=True)]
             numbers[column] = jobs.request(totals, "memory") if column == "memory" else totals
-    return jobs

@@ -3,17 +3,18 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from math import nan
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 from lapis_sim.core.errors import InputError
 from lapis_sim.core.memo import Memo
 from lapis_sim.core.values import Value
-from lapis_sim.formats.cells import AMBIGUOUS, MISSING, decimal_mark, to_number, to_value
+from lapis_sim.formats.cells import AMBIGUOUS, decimal_mark, to_number, to_value
+from lapis_sim.formats.columns import letters, renamed
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.text import blocks
 
@@ -25,24 +26,29 @@ _HEADER_LINES = 200
 _BATCH = 1024
 
 Row = list[str]
+#: Rows with their lines, and why some of those lines cannot be understood
+Rows = tuple[Sequence[int], list[Row], dict[int, str]]
 
 
 def _split_words(line: str) -> Row:
     return [a or b.replace('""', '"') or c for a, b, c in _QUOTED_WORD.findall(line)]
 
 
-def _letters(name: str) -> str:
-    """`Request Cpus` and `request_cpus` both mean RequestCpus."""
-    return re.sub(r"[ _-]", "", name.lower())
-
-
-def _split(line: str, separator: str) -> Row:
+def split_line(line: str, separator: str) -> Row:
     if separator == BLANKS:
         return _split_words(line)
+    if len(separator) > 1:
+        return line.split(separator)
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
+
+
+def separators(line: str) -> list[str]:
+    """The usual ones, and whatever follows the first name of a header."""
+    own = re.match(r"""\w+([^\w"']+)\w""", line)
+    return [*_SEPARATORS, own[1]] if own and own[1].strip() else list(_SEPARATORS)
 
 
 @dataclass
@@ -58,9 +64,10 @@ class Table:
     comment: str = "#"
     #: The decimal mark, once a cell has shown it
     mark: str | None = None
-    #: Whether a cell may stand in quotes. If not, the place of one that may hold the separator
-    quoted: bool = True
-    free_text: int | None = None
+    #: How many cells a row needs, if not all; and how many past the header's it may have
+    least: int | None = None
+    spare: int = 0
+    renames: Mapping[str, str] = field(default_factory=dict)
     #: The names by which the columns are asked for
     names: Row = field(init=False)
 
@@ -68,21 +75,25 @@ class Table:
         self.names = [name.lower() for name in self.header]
 
     @classmethod
-    def find(cls, path: Path, start: str, known: Collection[str]) -> "Table | None":
+    def find(
+        cls, path: Path, start: str, known: Collection[str], renames: Mapping[str, str] = {}
+    ) -> Self | None:
         """The table whose header is the line at the start of the file with the most known names."""
         best, most = None, 0
-        by_letters = {_letters(name): name for name in known}
+        by_letters = {letters(name): name for name in known}
+        wanted = {*by_letters, *renames}
         for number, line in enumerate(start.split("\n", _HEADER_LINES)[:_HEADER_LINES], 1):
-            letters = _letters(line)
-            if not any(name in letters for name in by_letters):
+            line, spelled = line.lstrip("#"), letters(line)
+            if not any(name in spelled for name in wanted):
                 continue
-            for separator in _SEPARATORS:
-                header = [cell.strip().strip("'") for cell in _split(line.lstrip("#"), separator)]
-                count = sum(_letters(name) in by_letters for name in header)
+            for separator in separators(line):
+                header = [cell.strip().strip("'") for cell in split_line(line, separator)]
+                count = sum(letters(name) in wanted for name in header)
                 if count > most:
                     best, most = cls(path, header, number, separator), count
-                    best.names = [by_letters.get(_letters(n), n.lower()) for n in header]
         if best is not None:
+            names = [by_letters.get(letters(name), name.lower()) for name in best.header]
+            best.names, best.renames = renamed(names, renames), renames
             best._check_header(start)
         return best
 
@@ -94,31 +105,33 @@ class Table:
             self.separator = BLANKS
 
     def batches(self) -> Iterator["TableBatch"]:
-        read = self._words if self.separator == BLANKS else self._delimited
-        for lines, rows in read():
-            faults: dict[int, str] = {}
+        for lines, rows, faults in self._rows():
             if not self._is_regular(rows):
-                lines, rows, faults = self._tidy(lines, rows)
+                lines, rows = self._tidy(lines, rows, faults)
             if rows:
                 batch = TableBatch(self, lines, rows)
-                batch.faults.update(faults)
+                if faults:
+                    batch.faults = {i: faults[n] for i, n in enumerate(lines) if n in faults}
                 yield batch
 
-    def _words(self) -> Iterator[tuple[Sequence[int], list[Row]]]:
+    def _rows(self) -> Iterator[Rows]:
+        if self.separator != BLANKS and len(self.separator) == 1:
+            yield from self._quoted_rows()
+            return
         for first, block in blocks(self.path, self.skip):
-            split = _split_words if "'" in block or '"' in block else str.split
-            rows = list(map(split, block.removesuffix("\n").split("\n")))
-            yield range(first, first + len(rows)), rows
+            lines = block.removesuffix("\n").split("\n")
+            if self.separator != BLANKS:
+                rows = [line.split(self.separator) for line in lines]
+            else:
+                rows = list(map(_split_words if "'" in block or '"' in block else str.split, lines))
+            yield range(first, first + len(rows)), rows, {}
 
-    def _delimited(self) -> Iterator[tuple[Sequence[int], list[Row]]]:
+    def _quoted_rows(self) -> Iterator[Rows]:
         lines = chain.from_iterable(io.StringIO(text) for _, text in blocks(self.path, self.skip))
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        reader = csv.reader(
-            lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True
-        )
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         try:
             while read := [(reader.line_num + self.skip, row) for row in islice(reader, _BATCH)]:
-                yield [line for line, _ in read], [row for _, row in read]
+                yield [line for line, _ in read], [row for _, row in read], {}
         except csv.Error as error:
             cause = f"the quotes do not pair up ({error})"
             raise InputError.at(self.path, reader.line_num + self.skip, cause) from None
@@ -130,27 +143,23 @@ class Table:
         return f"\n{self.comment}" not in starts and f"\n{self.header[0] or '#'}" not in starts
 
     def _tidy(
-        self, lines: Sequence[int], rows: list[Row]
-    ) -> tuple[list[int], list[Row], dict[int, str]]:
+        self, lines: Sequence[int], rows: list[Row], faults: dict[int, str]
+    ) -> tuple[list[int], list[Row]]:
         """Without empty rows, comments and repeats of the header, and all of one width."""
         width = len(self.header)
-        named = max(index for index, name in enumerate(self.header, 1) if name)
+        named = self.least or max(index for index, name in enumerate(self.header, 1) if name)
         kept_lines: list[int] = []
         kept: list[Row] = []
-        faults = {}
         for line, row in zip(lines, rows, strict=True):
-            if not any(row) or row == self.header or self._is_comment(row):
+            if not any(map(str.strip, row)) or row == self.header or self._is_comment(row):
                 continue
-            if len(row) > width and self.free_text is not None:
-                cells = slice(self.free_text, self.free_text + len(row) - width + 1)
-                row[cells] = [self.separator.join(row[cells])]
             if len(row) != width:
-                if len(row) < named or any(row[width:]):
-                    faults[len(kept)] = f"expected {named} fields, found {len(row)}"
+                if len(row) < named or any(row[width + self.spare :]):
+                    faults.setdefault(line, f"expected {named} fields, found {len(row)}")
                 row = (row + [""] * width)[:width]
             kept_lines.append(line)
             kept.append(row)
-        return kept_lines, kept, faults
+        return kept_lines, kept
 
     def _is_comment(self, row: Row) -> bool:
         if not row[0].startswith(self.comment):
@@ -163,7 +172,7 @@ class TableBatch(Batch):
     def __init__(self, table: Table, lines: Sequence[int], rows: list[Row]) -> None:
         self._places = {name: place for place, name in enumerate(table.names) if name}
         super().__init__(table.path, lines, self._places)
-        self._table = table
+        self._table, self.renames = table, table.renames
         self._flat = list(chain.from_iterable(rows))
         self._width = len(table.header)
 
@@ -198,32 +207,18 @@ class TableBatch(Batch):
         texts.update((cell, "") for cell in ("None", "undefined") if cell in texts)
         return list(map(texts.__getitem__, cells))
 
-    def numbers(self, name: str) -> Sequence[float]:
-        if name not in self:
-            return [nan] * len(self)
+    def _plain_numbers(self, name: str) -> Sequence[float] | None:
         cells, separator = self._cells(name), self._table.separator
         if cells[0] == "-1" and cells.count("-1") == len(cells):  # a field that an SWF log lacks
             return [-1.0] * len(cells)
         if separator in (BLANKS, ",") or not AMBIGUOUS.search(" ".join(cells)):
-            try:
+            with suppress(ValueError):
                 return list(map(float, cells))
-            except ValueError:
-                pass
-        read: dict[str, float] = {}
-        numbers = []
-        for index, cell in enumerate(cells):
-            if cell not in read:
-                try:
-                    read[cell] = self._number(cell)
-                except ValueError as error:
-                    numbers.append(self.fault(index, name, cell, str(error)))
-                    continue
-            numbers.append(read[cell])
-        return numbers
+        return None
 
     def _number(self, cell: str) -> float:
         if not AMBIGUOUS.search(cell):
-            return nan if cell.lower() in MISSING else to_number(cell, None)
+            return to_number(cell, None)
         # Semicolons come from countries with a decimal comma, so there a point is in doubt too.
         plain = "," not in cell and self._table.separator != ";"
         return to_number(cell, self._mark() or ("." if plain else None))

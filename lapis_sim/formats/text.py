@@ -17,7 +17,7 @@ _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\x00": "lzma"}
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
+def open_text(path: Path, errors: str = "backslashreplace") -> Iterator[IO[str]]:
     """Any failure to read, also inside the `with` block, becomes an `InputError`."""
     if not path.is_file():
         cause = "is not a regular file; save the data to one" if path.exists() else "no such file"
@@ -31,9 +31,7 @@ def open_text(path: Path) -> Iterator[IO[str]]:
                     module = importlib.import_module(name)
                     data = module.open(file)
                     damage += (getattr(module, "LZMAError", OSError),)
-            yield io.TextIOWrapper(data, encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError.at(path, None, "is not UTF-8 text; save it as UTF-8") from None
+            yield io.TextIOWrapper(data, encoding="utf-8-sig", errors=errors)
     except damage as error:
         raise InputError.at(path, None, f"cannot be read: {error}") from None
 
@@ -41,7 +39,7 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 def read_text(path: Path, most: int = limits.SETTINGS) -> str:
     """The whole text. It is read in parts, so that a small archive cannot fill the memory."""
     parts: list[str] = []
-    with open_text(path) as file:
+    with open_text(path, errors="replace") as file:  # in JSON and TOML a backslash is syntax
         while part := file.read(_BLOCK):
             parts.append(part)
             if len(parts) * _BLOCK > most:
@@ -63,3 +61,12 @@ def blocks(path: Path, skip: int = 0, size: int = _BLOCK) -> Iterator[tuple[int,
             block += rest
             yield line, block
             line += block.count("\n")
+
+
+def stamp(path: Path) -> tuple[int, ...] | None:
+    """What changes when a file is written to or replaced; None if there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,94 +1,107 @@
 """Reading trace files of any format into one `Trace`."""
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from pathlib import Path
 
 from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.memo import Bounded
 from lapis_sim.core.trace import Skipped, Trace
 from lapis_sim.core.values import Value
-from lapis_sim.formats import condor_jobs
-from lapis_sim.formats.batsim import find_batsim
-from lapis_sim.formats.detect import find_reader, start_of
+from lapis_sim.formats.dates import Dates, clocks_may_change, likely_zone, time_zone
 from lapis_sim.formats.job_records import JobRecords, TraceFile
 from lapis_sim.formats.records import Batch
-from lapis_sim.formats.slurm import find_sacct
-from lapis_sim.formats.swf import find_swf
+from lapis_sim.formats.repeats import Repeats
+from lapis_sim.matching.outcomes import outcomes_among
 
 _ADVICE = ' (to pass over such records, set workload.bad_records = "skip")'
 
 
-def open_trace(path: Path) -> TraceFile:
-    start = start_of(path)
-    if not start.strip():
-        raise InputError.at(path, None, "the file is empty")
-    if start.lstrip().startswith("<"):
-        from lapis_sim.formats.jsdl import read_jsdl
+@dataclass(frozen=True)
+class Reading:
+    """The keys of `[workload]` that bear on what is read."""
 
-        return TraceFile(path, "htcondor", lambda: read_jsdl(path), condor_jobs.condor_jobs)
-    # An SWF header is prose, in which any word may occur.
-    data = "\n".join("" if line.lstrip()[:1] == ";" else line for line in start.split("\n"))
-    if found := find_batsim(path, start) or find_sacct(path, data):
-        return found
-    if reader := find_reader(path, data, condor_jobs.COLUMNS):
-        return TraceFile(path, "htcondor", reader, condor_jobs.condor_jobs)
-    if log := find_swf(path, start):
-        return log
-    raise InputError.at(
-        path,
-        1,
-        "not a job trace: expected SWF, the output of condor_history or sacct, "
-        "a Batsim workload, "
-        "or a table or JSON list with QDate and RemoteWallClockTime",
-    )
+    where: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    skip_bad: bool = False
+    timezone: str | None = None
 
 
-def read_traces(
-    files: Sequence[TraceFile], where: Mapping[str, Sequence[object]], skip_bad: bool = False
-) -> Trace:
+def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
     """The jobs in file order, with submits in Unix time."""
-    trace = Trace()
+    trace, repeats = Trace(), Repeats()
     trace.files = [file.path for file in files]
     trace.read_attributes = lambda trace, names: _by_job(trace, _read_columns(files, names))
     trace.real_ads = True
+    zone = time_zone(reading.timezone) if reading.timezone else None
+    dates = [Dates(zone, partial(_dates_of, file)) for file in files]
     for number, file in enumerate(files):
-        before, real_ads = 0, False
-        for batch in file.read():
-            jobs = file.to_jobs(batch, before)
-            if not skip_bad:
-                batch.refuse_faults(_ADVICE)
-            _filter(batch, jobs, where)
-            jobs.skips.update(batch.faults)
-            jobs.numbers["file"] = array("d", [number]) * len(batch)
-            jobs.numbers["record"] = range(before, before + len(batch))
-            jobs.numbers["line"] = batch.lines
-            _append(trace, batch, jobs)
-            before += len(batch)
-            real_ads |= batch.real_ads
-        if not before:
-            raise InputError.at(file.path, None, "the file holds no jobs")
-        trace.real_ads &= real_ads
-    for name in where:
+        _read_file(trace, file, number, dates[number], reading, repeats)
+    if guess := likely_zone([witness for each in dates for witness in each.witnesses]):
+        trace = read_traces(files, replace(reading, timezone=guess))
+        trace.warnings.append(
+            f"the clocks change within the trace as in {guess}, so its dates are read in that time "
+            "zone; give yours as workload.timezone"
+        )
+        return trace
+    for name in reading.where:
         if name.lower() not in trace.attribute_names:
             hint = suggest(name, sorted(trace.attribute_names))
             raise InputError(f"workload.where: the trace has no column {name!r}; {hint}")
+    repeats.drop(trace, [file.origin for file in files])
+    submit = trace.column("submit")
+    in_doubt = submit and any(each.assumed_utc for each in dates)
+    if in_doubt and clocks_may_change(min(submit), max(submit)):
+        trace.warnings.append(
+            "the dates have no time zone and are read as UTC, but many clocks change within the "
+            "trace; give workload.timezone"
+        )
     return trace
 
 
+def _read_file(
+    trace: Trace, file: TraceFile, number: int, dates: Dates, reading: Reading, repeats: Repeats
+) -> None:
+    before, real_ads, to_jobs = 0, False, file.converter()
+    names: set[str] = set()
+    for batch in file.read():
+        batch.dates = dates
+        jobs = to_jobs(batch, before)
+        if not reading.skip_bad:
+            batch.refuse_faults(_ADVICE)
+        _filter(batch, jobs, reading.where)
+        jobs.skips.update(batch.faults)
+        jobs.numbers["file"] = array("d", [number]) * len(batch)
+        jobs.numbers["record"] = range(before, before + len(batch))
+        jobs.numbers["line"] = batch.lines
+        repeats.note(len(trace), jobs)
+        _append(trace, batch, jobs)
+        names.update(batch.names)
+        before += len(batch)
+        real_ads |= batch.real_ads
+    if not before:
+        raise InputError.at(file.path, None, "the file holds no jobs")
+    trace.real_ads &= real_ads
+    trace.attribute_names |= names
+    trace.outcomes |= outcomes_among(names, file.origin)
+
+
+def _dates_of(file: TraceFile) -> Iterator[str]:
+    for batch in file.read():
+        for name in filter(batch.__contains__, file.dated):
+            yield from {text[:10] for text in batch.texts(name)}
+
+
 class TraceCache:
-    """Spares a series of runs from parsing the same files again. The files must not change."""
+    """Spares a series of runs from parsing the same files again."""
 
     def __init__(self) -> None:
         self._traces: Bounded[str, Trace] = Bounded(size=4)
 
-    def read(
-        self, files: Sequence[TraceFile], where: Mapping[str, Sequence[object]], skip_bad: bool
-    ) -> Trace:
-        key = repr(([file.path for file in files], where, skip_bad))
+    def read(self, files: Sequence[TraceFile], reading: Reading) -> Trace:
+        key = repr(([(file.path, file.stamp, file.columns) for file in files], reading))
         if key not in self._traces:
-            trace = self._traces.remember(key, read_traces(files, where, skip_bad))
+            trace = self._traces.remember(key, read_traces(files, reading))
             columns = lru_cache(16)(partial(_read_columns, files))
             trace.read_attributes = lambda trace, names: _by_job(trace, columns(tuple(names)))
         return self._traces[key].copy()
@@ -103,12 +116,14 @@ def _filter(batch: Batch, jobs: JobRecords, where: Mapping[str, Sequence[object]
 
 
 def _append(trace: Trace, batch: Batch, jobs: JobRecords) -> None:
-    trace.attribute_names.update(batch.names)
-    trace.assumptions.add(jobs.assumptions())
-    trace.extend(jobs.ids, jobs.owners, jobs.inputs or [()] * len(batch), jobs.numbers)
+    if assumed := {name: places for name, places in jobs.assumed.items() if places}:
+        jobs.numbers["assumed"] = trace.marks(assumed, len(batch))
+    inputs = jobs.inputs or [()] * len(batch)
+    trace.extend(jobs.ids, jobs.owners, inputs, jobs.numbers, jobs.labels)
     first, path = len(trace) - len(batch), str(batch.path)
     for index, reason in sorted(jobs.skips.items()):
-        trace.skipped.append(Skipped(path, batch.lines[index], jobs.ids[index], reason))
+        work = 0.0 if index in jobs.without_work else trace.work(first + index)
+        trace.skipped.append(Skipped(path, batch.lines[index], jobs.ids[index], reason, work))
     trace.drop([first + index for index in jobs.skips])
 
 
@@ -116,7 +131,7 @@ def _read_columns(files: Sequence[TraceFile], names: Sequence[str]) -> dict[str,
     """For each name, each file's values."""
     columns: dict[str, list[list[Value]]] = {name: [[] for _ in files] for name in names}
     for number, file in enumerate(files):
-        for batch in file.read():
+        for batch in file.read_again():
             for name in names:
                 values = batch.values(name)
                 if file.origin == "swf":

@@ -12,8 +12,14 @@ from lapis_sim.formats.file_lists import as_file_list
 from lapis_sim.formats.swf import FIELDS
 from lapis_sim.formats.swf_out import numbered, swf_text
 
+#: What they say is in the submit, the run time and the requests that are written
+_FOLDED_IN = (
+    "jobstartdate lastremotewallclocktime committedtime completiondate numjobstarts deferraltime "
+    "jobmaterializedate stageinfinish nodes"
+).split()
 
-def as_swf(trace: Trace, procs: int) -> Iterator[str]:
+
+def as_swf(trace: Trace, procs: int | None) -> Iterator[str]:
     trace.load_attributes(trace.attribute_names)
     fields: dict[str, Any] = {name: trace.attribute(name.lower()) for name in FIELDS}
     fields |= {
@@ -21,8 +27,10 @@ def as_swf(trace: Trace, procs: int) -> Iterator[str]:
         "RequestedProcessors": trace.column("cores"),
         "RequestWalltime": trace.column("limit"),
         "Owner": numbered(trace.owners),
+        "RunTime": trace.column("runtime"),
     }
-    return swf_text({"UnixStartTime": int(trace.epoch), "MaxProcs": procs}, fields)
+    header = {"UnixStartTime": int(trace.epoch)} | ({"MaxProcs": procs} if procs else {})
+    return swf_text(header, fields)
 
 
 def as_json(trace: Trace) -> Iterator[str]:
@@ -37,7 +45,7 @@ def as_json(trace: Trace) -> Iterator[str]:
     }
     submits = [trace.epoch + time for time in trace.column("submit")]
     waits = zip(submits, trace.column("recorded_wait"), strict=True)
-    for name in "jobstartdate", "lastremotewallclocktime":
+    for name in _FOLDED_IN:
         columns.pop(name, None)
     columns |= {
         "name": trace.ids,
@@ -45,13 +53,19 @@ def as_json(trace: Trace) -> Iterator[str]:
         "jobcurrentstartdate": [submit + wait if wait >= 0 else None for submit, wait in waits],
         "remotewallclocktime": trace.column("runtime"),
         "requestwalltime": trace.column("limit"),
-        "requestcpus": trace.column("cores"),
-        "requestmemory": [amount / MIB for amount in trace.column("memory")],
-        "requestdisk": [amount / KIB for amount in trace.column("disk")],
     }
+    hosts = [count if count > 1 else 1.0 for count in trace.column("hosts")]
+    requests = {"cores": ("cpus", 1.0), "memory": ("memory", MIB), "disk": ("disk", KIB)}
+    requests |= {name: (name[8:], 1.0) for name in trace.numbers if name.startswith("request:")}
+    for column, (name, unit) in requests.items():
+        amounts = zip(trace.column(column), hosts, strict=True)
+        columns[f"request{name}"] = [amount / unit / count for amount, count in amounts]
+    if "acctgroupuser" not in columns and "accountinggroup" not in columns:
+        columns["owner"] = [owner or None for owner in trace.owners]
     columns.pop("deadline", None)
     columns["relativedeadline"] = [span if span >= 0 else None for span in trace.column("deadline")]
-    columns["pieces"] = [int(count) if count > 1 else None for count in trace.column("pieces")]
+    pieces = zip(trace.column("pieces"), hosts, strict=True)
+    columns["pieces"] = [int(count) if count > least else None for count, least in pieces]
     columns["inputfiles"] = [as_file_list(files) or None for files in trace.inputs]
     if "remoteusercpu" not in columns:
         columns["remoteusercpu"] = [

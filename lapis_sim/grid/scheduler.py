@@ -27,6 +27,8 @@ class GridScheduler(JobScheduler):
     def __init__(self, job_queue: usim.Queue[Job] | None = None, max_requeues: Count = 10) -> None:
         super().__init__(job_queue, max_requeues=max_requeues)
         self._due: list[Job] = []
+        #: For a job that was admitted, when its site learns of it
+        self._known_at: dict[Job, float] = {}
 
     def build_grid(self, settings: GridSettings, data: Sites) -> None:
         """The simulator calls this once the pools are there."""
@@ -57,9 +59,12 @@ class GridScheduler(JobScheduler):
         return False
 
     def _dispatch(self, job: Job, proposal: Proposal) -> None:
+        if delay := self.grid.settings.message_delay:
+            self._known_at[job] = self.now + delay
         self._clock.call_at(proposal.start, PROCESS, self._fall_due, job)
 
     def _fall_due(self, job: Job) -> None:
+        self._known_at.pop(job, None)
         self._due.append(job)
         self.request_pass()
 
@@ -93,6 +98,8 @@ class GridScheduler(JobScheduler):
             state = "was on its way" if move.start <= self.now else "waited for reserved links"
             way = f"from {move.way.source.name} to {proposal.site.name}"
             return Hindrance("its files were not there yet", f"{move.file} {state} {way}")
+        if self.now < self._known_at.get(job, 0.0):
+            return Hindrance("the grid's messages were on their way")
         cause = "cores or files were reserved for other jobs first"
         return Hindrance(cause, self._holders(proposal.site, proposal.start))
 

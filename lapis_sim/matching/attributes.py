@@ -1,6 +1,7 @@
 """The attributes that expressions see on jobs and drones, and on which of them each depends."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from math import ceil, inf
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from lapis_sim.core.files import GB
 from lapis_sim.core.job import Job
 from lapis_sim.core.resources import KIB, MIB
 from lapis_sim.core.values import POLICY_ATTRIBUTES, Expression, Value
+from lapis_sim.matching.outcomes import while_waiting
 from lapis_sim.matching.text import (
     DRAW_RANGE,
     DRONE_DRAW,
@@ -47,6 +49,15 @@ def refuse_amounts(ad: Iterable[str], key: str, prefix: str, source: str) -> Non
             raise InputError(f"{key} cannot set {name}: the amounts come from the {source}")
 
 
+def _for_each_host(whole: Callable[[Job], Any], hosts: Sequence[float], job: Job) -> Source:
+    amount: int = whole(job)
+    return amount // int(hosts[job.row]) if hosts[job.row] > 1 else amount
+
+
+def _of_row(amounts: Sequence[float], job: Job) -> Source:
+    return int(amounts[job.row])
+
+
 class JobAttributes:
     """By priority: the scenario's `job_ad`, what the simulation knows, the trace's columns."""
 
@@ -54,8 +65,10 @@ class JobAttributes:
         self, context: Context, ad: Mapping[str, Value], policy: bool, interval: float | None
     ) -> None:
         self._trace = trace = context.trace
-        self._hidden = frozenset() if policy else POLICY_ATTRIBUTES
+        self._hidden = trace.outcomes | (set() if policy else POLICY_ATTRIBUTES)
+        at_first = {name: text for name in trace.outcomes if (text := while_waiting(name))}
         fixed: dict[str, Value] = {
+            **{name: Expression(text) for name, text in at_first.items()},
             "jobstatus": 1,
             "current_waiting_time": Expression(f"{NOW} - QDate"),
             "failed_matches": interval and Expression(f"int(({NOW} - QDate) / {interval!r})"),
@@ -72,6 +85,13 @@ class JobAttributes:
             "data_volume": lambda job: repr(sum(file.used for file in job.inputs) / GB),
             JOB_DRAW.lower(): lambda job: 1 + int(context.random.draw(job.row) * (DRAW_RANGE - 1)),
         }
+        if hosts := trace.numbers.get("hosts"):
+            for name in "requestcpus", "requestmemory", "requestdisk":
+                self.computed[name] = partial(_for_each_host, self.computed[name], hosts)
+        for resource in (name[8:] for name in trace.numbers if name.startswith("request:")):
+            amounts = trace.numbers[f"request:{resource}"]
+            if f"request{resource}" not in trace.attribute_names and resource.isalnum():
+                self.computed[f"request{resource}"] = partial(_of_row, amounts)
 
     def names(self) -> set[str]:
         return {*self._fixed, *self.computed, *self._trace.attribute_names}

@@ -10,7 +10,11 @@ class ImpliedClauses:
         self._spellings: set[tuple[str, bool]] = set()
         self._resources: set[str] = set()
         # Only a piece of a spanning job has to fit, while its ad shows the whole request.
-        if max(trace.column("pieces"), default=1) > 1:
+        pieces = trace.column("pieces")
+        hosts = trace.numbers.get("hosts") or [1.0] * len(trace)
+        if max(pieces, default=1) > 1 and any(
+            n > 1 and n != h for n, h in zip(pieces, hosts, strict=True)
+        ):
             return
         for name, resource, unit in (
             ("cpus", "cores", 1),

@@ -11,7 +11,7 @@ from lapis_sim.core.assumptions import Assumptions
 from lapis_sim.core.context import Scheduling
 from lapis_sim.core.errors import InputError
 from lapis_sim.core.resources import MIB
-from lapis_sim.formats.pool_files import Machines, read_pool
+from lapis_sim.formats.pool_files import Machines, read_pool, without_repeats
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.settings import PoolSettings
@@ -23,9 +23,16 @@ def read_machines(
     pools: Mapping[str, PoolSettings], assumptions: Assumptions
 ) -> dict[str, list[Machines]]:
     machines = {}
+    slots: dict[str, Machines] = {}
+    # A file that serves two pools is meant to count twice.
+    files: set[str | None] = set()
     for name, settings in pools.items():
         if not settings.members:
-            machines[name] = _machines(name, settings, assumptions)
+            rows = _machines(name, settings, assumptions)
+            if not settings.dynamic and settings.file not in files:
+                rows = without_repeats(rows, slots, assumptions)
+                files.add(settings.file)
+            machines[name] = rows
         elif settings != PoolSettings(**{key: getattr(settings, key) for key in _OF_GROUPS}):
             raise InputError(f"pools.{name} is a group, so it has only {', '.join(_OF_GROUPS)}")
     static = [name for name in machines if not pools[name].dynamic]

@@ -180,6 +180,7 @@ class Drone(Capacity):
         """Run a job that is booked."""
         context = self.scheduler.context
         clock = context.clock
+        job.speed = min([drone.speed for drone in job.spanned]) if job.spanned else self.speed
         context.recorder.job_started(job)
         takes_over = self.connection is not None and self.connection.start_job(job, self)
         if context.kill_over and self._overuse(job):
@@ -188,7 +189,7 @@ class Drone(Capacity):
             return
         else:
             runtime = job._runtime if job._runtime < job.limit else job.limit
-            job._end_time = clock.time + runtime / self.speed
+            job._end_time = clock.time + runtime / job.speed
         clock.call_at(job._end_time, END, self._time_is_up, job)
 
     def _time_is_up(self, job: Job) -> None:
@@ -215,6 +216,7 @@ class Drone(Capacity):
         if job.attempts <= self.scheduler.max_requeues:
             self.finish(job, EVICTED, reason)
         else:
+            self.context.recorder.lost += job.state is RUNNING
             self.finish(job, KILLED, f"{reason}; no requeue left")
 
     def finish(self, job: Job, state: str = COMPLETED, reason: str = "") -> None:

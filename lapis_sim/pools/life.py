@@ -57,6 +57,8 @@ class Lives:
         delay = self._terms.boot_delay
         delay = drone.scheduling_duration + (draw(delay, self._random("boot")) if delay else 0.0)
         if delay:
+            if not self.backoff:
+                self._pool.context.expect_room(self._clock.time + delay)
             self._clock.call_at(self._clock.time + delay, END, self._end_boot, drone)
         else:
             self._end_boot(drone)
@@ -76,7 +78,7 @@ class Lives:
         if terms.lifetime is not None:
             end = now + max(draw(terms.lifetime, self._random("lifetime")), 1e-3)
             self._at(end - terms.drain_notice, lambda: pool.drain(drone, "expired"))
-            if terms.drain == "forced":
+            if not terms.soft_lifetime:
                 self._at(end, lambda: pool.lose(drone, "expired"))
             drone.retire_time = end
         drone.retire_time = min([drone.retire_time, *map(self._next_start, terms.downtimes)])
@@ -86,8 +88,13 @@ class Lives:
                 now + random.expovariate(1 / terms.mtbf),
                 draw(terms.repair_time, random),
             )
-            self._at(failure, lambda: pool.lose(drone, "failed", repair))
+            self._at(failure, lambda: self._fail(drone, repair))
         pool.booted(drone)
+
+    def _fail(self, drone: Drone, repair: float) -> None:
+        if drone in self._pool.drones:
+            self._pool.context.expect_room(self._clock.time + repair)
+            self._pool.lose(drone, "failed", repair)
 
     def _next_start(self, downtime: Downtime) -> float:
         late = self._clock.time - downtime.start
@@ -102,6 +109,7 @@ class Lives:
 
         def give_notice() -> None:
             self._pause(start + downtime.duration)
+            pool.context.expect_room(start + downtime.duration)
             for drone in list(pool.drones):
                 pool.drain(drone, "downtime")
             pool.adjust_soon()

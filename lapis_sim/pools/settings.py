@@ -40,6 +40,7 @@ class Terms(Settings, frozen=True, kw_only=True):
     backoff: Period = 60.0
     max_backoff: Period = 3600.0
     lifetime: Period | Distribution | None = None
+    soft_lifetime: bool = False
     drain: Literal["graceful", "forced"] = "graceful"
     drain_notice: Seconds = 0.0
     idle_timeout: Seconds = 60.0
@@ -53,6 +54,8 @@ class Terms(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.lifetime is not None and mean_of(self.lifetime) <= self.drain_notice:
             raise InputError("`lifetime` must be longer than `drain_notice`")
+        if self.soft_lifetime and self.drain == "forced":
+            raise InputError("`soft_lifetime` lets jobs finish, which a forced `drain` does not")
 
 
 class Part(Settings, frozen=True, kw_only=True):

@@ -19,7 +19,7 @@ from lapis_sim.core.errors import InputError
 from lapis_sim.reporting import job_charts, resource_charts, sweep_charts, tables
 from lapis_sim.reporting.drawing import COLOURS, Runs
 from lapis_sim.reporting.gantt import gantt
-from lapis_sim.results.folder import refuse_existing, write_files
+from lapis_sim.results.folder import check_outputs, write_outputs
 from lapis_sim.results.result import Result
 from lapis_sim.study.sweep.store import MANIFEST, SweepResult
 
@@ -132,8 +132,10 @@ def report(
         raise InputError(f"images are png, svg or pdf, not {image_format!r}")
     if out and Path(out).suffix.lower() in (".png", ".svg", ".pdf"):
         raise InputError(f"{out}: the report is HTML; --images saves its charts as pictures")
-    refuse_existing([Path(out)] if out else [], overwrite)
     subject = _open(sources)
+    runs = () if isinstance(subject, SweepResult) else subject.values()
+    inputs = {path for run in runs for path in run.inputs}
+    check_outputs([Path(out)] if out else [], overwrite, inputs)
     drawn = draw(subject, [*_built_in(subject), *extra])
     content = (
         tables.of_sweep(subject) if isinstance(subject, SweepResult) else tables.of_runs(subject)
@@ -144,5 +146,5 @@ def report(
     files: dict[Path, Any] = {Path(out): [page]} if out else {}
     for name, each in drawn.items() if images else ():
         files[Path(images or "", f"{name}.{image_format}")] = picture(each.figure, image_format)
-    write_files(files, overwrite)
+    write_outputs(files, overwrite, inputs)
     return page

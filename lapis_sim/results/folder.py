@@ -1,8 +1,9 @@
 """Writing a folder so that it is there whole or not at all, and never over earlier results."""
 
+import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,22 @@ from lapis_sim.core.errors import InputError
 
 #: Written last, so a folder that has it is whole
 SUMMARY = "summary.json"
+_MANIFEST = "sweep.json"
+
+
+def files_of_result(folder: Path) -> list[str]:
+    """The names of the files that make up the result or sweep in a folder, if it has one."""
+    for heading, more in (SUMMARY, ["scenario.toml"]), (_MANIFEST, []):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            tables = json.loads((folder / heading).read_bytes())["tables"]
+            return [heading, *more, *(f"{name}.csv" for name in tables if name.isidentifier())]
+    return []
+
+
+def _refuse_inputs(paths: Iterable[Path], inputs: Collection[Path]) -> None:
+    for path in paths:
+        if path.is_file() and any(each.is_file() and path.samefile(each) for each in inputs):
+            raise InputError(f"{path} is an input, and would be replaced; choose another place")
 
 
 def claim_next(parent: Path, stem: str) -> Path:
@@ -23,11 +40,12 @@ def claim_next(parent: Path, stem: str) -> Path:
     return folder
 
 
-def check_target(folder: Path, overwrite: bool) -> None:
+def check_target(folder: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
     """Call this before the work, so that none is lost to a folder that cannot be written."""
     if (folder / SUMMARY).exists():
         if not overwrite:
             raise InputError(f"{folder} holds results already; choose another, or use --overwrite")
+        _refuse_inputs([folder / name for name in files_of_result(folder)], inputs)
     elif folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} exists and is not an empty folder; choose another")
     parent = next(path for path in (folder, *folder.resolve().parents) if path.exists())
@@ -84,3 +102,20 @@ def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
     for path in paths:
         if path.exists() and not (overwrite and path.is_file()):
             raise InputError(f"{path} exists; choose another name, or use --overwrite")
+
+
+def check_outputs(paths: Collection[Path], overwrite: bool, inputs: Collection[Path] = ()) -> None:
+    """For files that a user names. Not even `overwrite` replaces an input or part of a result."""
+    _refuse_inputs(paths, inputs)
+    for path in paths:
+        real = path.resolve()
+        if real.name in files_of_result(real.parent):
+            raise InputError(f"{path} is one of a result's own files; choose another place")
+    refuse_existing(paths, overwrite)
+
+
+def write_outputs(
+    files: Mapping[Path, Iterable[str] | bytes], overwrite: bool, inputs: Collection[Path] = ()
+) -> None:
+    check_outputs(files, overwrite, inputs)
+    write_files(files, overwrite)

@@ -6,7 +6,7 @@ from typing import Any
 from lapis_sim.core.errors import printable
 from lapis_sim.core.units import duration
 
-_COUNTS = ("completed", "killed", "rejected", "unfinished", "skipped")
+_COUNTS = ("completed", "killed", "removed", "rejected", "unfinished", "skipped")
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
@@ -54,6 +54,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     for label, key in ("Config", "config_used"), ("Not used", "config_not_used"):
         if summary.get(key):
             rows.append((label, ", ".join(summary[key])))
+    rows += [("Skipped", f"{n:,}: {why}") for why, n in summary.get("skipped_for", {}).items()]
     rows += assumed(summary["assumptions"])
     rows += [("Warning", warning) for warning in summary["warnings"]]
     return labelled(rows)

@@ -6,6 +6,7 @@ import os
 import tomllib
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +14,19 @@ from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.recorder import Table
 from lapis_sim.formats.csv_out import FORMULA, csv_text
 from lapis_sim.formats.text import read_text
-from lapis_sim.results.folder import SUMMARY, check_target, whole_folder
+from lapis_sim.results.folder import (
+    SUMMARY,
+    check_target,
+    claim_next,
+    files_of_result,
+    whole_folder,
+)
 from lapis_sim.results.printing import summary_text
 
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Result:
@@ -31,6 +38,8 @@ class Result:
         self.summary = summary
         #: The complete scenario, which repeats the run
         self.scenario_toml = scenario_toml
+        #: Where the result was last saved to or loaded from
+        self.folder: Path | None = None
         self._tables = tables
         self._frames: dict[str, pl.DataFrame] = {}
 
@@ -54,10 +63,12 @@ class Result:
             version, names = summary["format"], list(summary["tables"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError.at(folder / SUMMARY, None, f"not a run's summary ({error})") from None
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise InputError(f"{folder} has format {version}, which needs a newer lapis-sim")
         tables = {name: folder / f"{name}.csv" for name in names if name.isidentifier()}
-        return cls(summary, read_text(folder / "scenario.toml"), tables)
+        result = cls({"jobs_removed": 0} | summary, read_text(folder / "scenario.toml"), tables)
+        result.folder = folder
+        return result
 
     def __repr__(self) -> str:
         return summary_text(self.summary)
@@ -69,6 +80,18 @@ class Result:
             return tomllib.loads(self.scenario_toml)
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"scenario.toml cannot be read: {error}") from None
+
+    @property
+    def is_own(self) -> bool:
+        """Whether this process made the result, which then names no code of somebody else."""
+        return not any(isinstance(table, Path) for table in self._tables.values())
+
+    @property
+    def inputs(self) -> set[Path]:
+        """The traces and pool files of the run."""
+        settings = self.settings
+        files = [pool.get("file") for pool in settings.get("pools", {}).values()]
+        return set(map(Path, filter(None, files + settings.get("workload", {}).get("files", []))))
 
     @property
     def table_names(self) -> list[str]:
@@ -109,17 +132,33 @@ class Result:
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
         """Write the result folder. `overwrite` replaces an earlier result, and no other file."""
         folder = Path(folder)
-        check_target(folder, overwrite)
-        replaced = []
-        if (folder / SUMMARY).exists():
-            earlier = Result.load(folder).table_names
-            replaced = [SUMMARY, "scenario.toml", *(f"{name}.csv" for name in earlier)]
-        with whole_folder(folder, replaced) as draft:
+        check_target(folder, overwrite, self.inputs)
+        return self._write(folder)
+
+    def keep(self, folder: Path, overwrite: bool) -> Path:
+        """Save a run that has just ended; beside the folder, if that is taken or cannot be written.
+
+        What appeared in the folder meanwhile stays, and a partial result replaces no whole one.
+        """
+        with suppress(InputError):
+            if not (folder / SUMMARY).exists() or (
+                overwrite
+                and (not self.summary["partial"] or Result.load(folder).summary["partial"])
+            ):
+                return self._write(folder)
+        folder = folder.resolve() if folder.name in ("", "..") else folder
+        beside = claim_next(folder.parent, folder.name + "-partial" * self.summary["partial"])
+        self.summary["warnings"].append(f"{folder} was taken, so the results are in {beside}")
+        return self._write(beside)
+
+    def _write(self, folder: Path) -> Path:
+        with whole_folder(folder, files_of_result(folder)) as draft:
             for name in self._tables:
                 with (draft / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
                     file.writelines(self._text(name))
             (draft / "scenario.toml").write_text(self.scenario_toml, encoding="utf-8")
             (draft / SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n")
+        self.folder = folder
         return folder
 
 

@@ -2,14 +2,14 @@
 
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from lapis_sim.core.errors import InputError
 from lapis_sim.formats.log_lines import Fields, Tags, influx_line, json_line
-from lapis_sim.results.folder import write_files
+from lapis_sim.results.folder import write_outputs
 from lapis_sim.results.settings import Monitoring
 
 _TIMEOUT = 10.0
@@ -47,7 +47,9 @@ class Sink:
         self._pending.clear()
 
 
-def open_sinks(settings: Monitoring, overwrite: bool, stack: ExitStack) -> list[Sink]:
+def open_sinks(
+    settings: Monitoring, overwrite: bool, inputs: Collection[Path], stack: ExitStack
+) -> list[Sink]:
     sinks = []
     if settings.tcp:
         sinks.append(_network_sink("monitoring.tcp", settings.tcp, ("tcp",), json_line, stack))
@@ -61,7 +63,7 @@ def open_sinks(settings: Monitoring, overwrite: bool, stack: ExitStack) -> list[
             Sink("standard output", json_line, lambda data: sys.stdout.write(data.decode()))
         )
     elif settings.file:
-        write_files({Path(settings.file): []}, overwrite)
+        write_outputs({Path(settings.file): []}, overwrite, inputs)
         file = stack.enter_context(Path(settings.file).open("wb", buffering=0))  # noqa: SIM115
         sinks.append(Sink(settings.file, json_line, file.write))
     return sinks

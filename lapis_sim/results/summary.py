@@ -13,6 +13,7 @@ from lapis_sim.results.series import Load
 
 #: Run times count as at least this long in the bounded slowdown
 SLOWDOWN_BOUND = 10.0
+_REASONS = 10
 
 
 def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[str, Any]:
@@ -52,12 +53,14 @@ def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[
         "cores": _most_cores(lives),
         "core_hours": held / 3600,
         "drone_hours": fsum(life.paid_seconds(end) for life in lives) / 3600,
+        "jobs_lost": recorder.lost,
         "requeues": len(recorder.attempts),
         "wasted_core_hours": fsum((a.end - a.start) * cores[a.row] for a in recorder.attempts)
         / 3600,
         **recorder.figures,
         "assumptions": {name: amount for name, amount in sorted(assumptions.items()) if amount},
-        "warnings": recorder.warnings,
+        "skipped_for": dict(Counter(each.reason for each in trace.skipped).most_common(_REASONS)),
+        "warnings": trace.warnings + recorder.warnings,
     }
 
 

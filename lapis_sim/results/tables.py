@@ -28,12 +28,15 @@ def jobs_table(context: Context, resources: Collection[str]) -> Table:
     names = {None: ""} | {drone: drone.name for drone in recorder.drones}
     sites = {None: ""} | {drone: drone.sitename or "" for drone in recorder.drones}
     submit = trace.column("submit")
+    waits = floats(map(sub, recorder.start, submit))
+    for lost in recorder.attempts:
+        waits[lost.row] = max(waits[lost.row] - (lost.end - lost.start), 0.0)
     table: Table = {
         "job_id": trace.ids,
         "submission_time": submit,
         "starting_time": recorder.start,
         "finish_time": recorder.finish,
-        "waiting_time": floats(map(sub, recorder.start, submit)),
+        "waiting_time": waits,
         "execution_time": floats(map(sub, recorder.finish, recorder.start)),
         "requested_number_of_resources": integers(trace.column("cores")),
         "requested_time": trace.column("limit"),
@@ -61,6 +64,7 @@ def skipped_table(trace: Trace) -> Table:
         "line": integers(record.line for record in skipped),
         "job_id": [record.job_id for record in skipped],
         "reason": [record.reason for record in skipped],
+        "core_hours": floats(record.core_hours for record in skipped),
     }
 
 

@@ -22,7 +22,7 @@ BUILT_IN = {
 #: It needs a scenario's `[grid]`, and is the default where there is one
 GRID = {"grid": "lapis_sim.grid.scheduler:GridScheduler"}
 #: By the origin of the first trace
-DEFAULTS = {"htcondor": "htcondor", "swf": "easy", "slurm": "easy", "batsim": "easy"}
+DEFAULTS = {"htcondor": "htcondor"} | dict.fromkeys(("swf", "slurm", "batsim", "table"), "easy")
 
 SchedulerFactory = Callable[..., JobScheduler]
 

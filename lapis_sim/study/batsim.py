@@ -102,7 +102,7 @@ def batsim_jobs(result: Result) -> pl.DataFrame:
         starting_time="starting_time",
         execution_time=run,
         finish_time="finish_time",
-        waiting_time="waiting_time",
+        waiting_time=pl.col("starting_time") - pl.col("submission_time"),
         turnaround_time=turnaround,
         stretch=pl.when(run > 0).then(turnaround / run),
         allocated_resources=pl.Series(allocated, dtype=pl.String),

@@ -52,6 +52,10 @@ def _accounting(result: Result) -> Iterator[str]:
 def _times(result: Result) -> Iterator[str]:
     ended = pl.col("final_state").is_in(["completed", "killed"])
     rejected = pl.col("final_state") == "rejected"
+    lost = result.attempts.group_by("row").agg(lost=(_FINISH - _START).sum())
+    jobs, wait = result.jobs.join(lost, on="row", how="left"), _START - _SUBMIT
+    if result.summary["format"] > 1:  # in format 1, lost attempts count as waiting
+        wait -= pl.col("lost").fill_null(0)
     for condition, fault in (
         (_SUBMIT.is_null() | _CORES.is_null() | (_CORES < 1), "has no submit time or no cores"),
         (_START < _SUBMIT, "starts at {starting_time}, before its submit at {submission_time}"),
@@ -60,10 +64,10 @@ def _times(result: Result) -> Iterator[str]:
         (ended & (_START.is_null() | _FINISH.is_null()), "is {final_state} but did not run"),
         (~ended & _FINISH.is_not_null(), "is {final_state} but has a finish time"),
         (rejected & _START.is_not_null(), "is rejected but started"),
-        (_differs("waiting_time", _START - _SUBMIT), "has a wait that is not start less submit"),
+        (_differs("waiting_time", wait), "has a wait that is not its time in the queue"),
         (_differs("execution_time", _FINISH - _START), "has a run that is not finish less start"),
     ):
-        yield from _offenders(result.jobs, condition, "job {job_id} " + fault)
+        yield from _offenders(jobs, condition, "job {job_id} " + fault)
     runs = attempts_and_runs(result).sort("row", "attempt")
     earlier = _FINISH.shift().over("row").fill_null(_SUBMIT)
     repeated = runs.filter(pl.col("row").is_duplicated() | (pl.col("attempt") < pl.col("attempts")))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
+from contextlib import nullcontext
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from lapis_sim.core.clock import OBSERVE
 from lapis_sim.core.errors import InputError, printable
 from lapis_sim.core.job import REJECTED, WAITING, Job
 from lapis_sim.core.monitor import Monitor
+from lapis_sim.core.plugins import built_in_only
 from lapis_sim.core.resources import describe
 from lapis_sim.core.units import duration, moment
 from lapis_sim.results.result import Result
@@ -25,12 +27,18 @@ _LOOKS = 200
 _MOST_SHOWN = 3
 
 
-def explain(result: Result | str | os.PathLike[str], job_id: str | int) -> str:
-    """`lapis-sim explain`, from Python. It runs the code that the result's scenario names."""
+def explain(
+    result: Result | str | os.PathLike[str], job_id: str | int, *, run_code: bool = False
+) -> str:
+    """`lapis-sim explain`, from Python.
+
+    :param run_code: load the code that the scenario names; implied for a run of this process
+    """
     if not isinstance(result, Result):
         result = Result.load(result)
     jobs, skipped = (t.filter(job_id=str(job_id)) for t in (result.jobs, result.skipped))
-    stories = [_story(result, job) for job in jobs.head(_MOST_SHOWN).iter_rows(named=True)]
+    with nullcontext() if run_code or result.is_own else built_in_only():
+        stories = [_story(result, job) for job in jobs.head(_MOST_SHOWN).iter_rows(named=True)]
     stories += [
         "Job {job_id} ({file}, line {line}) was not simulated: {reason}.".format(**record)
         for record in skipped.head(_MOST_SHOWN).iter_rows(named=True)
@@ -57,15 +65,21 @@ def _story(result: Result, job: dict[str, Any]) -> str:
         span = f"{moment(lost['starting_time'])} to {moment(lost['finish_time'])}"
         lines.append(f"It ran from {span} on {lost['drone']}, and was stopped: {lost['reason']}.")
     if start is not None:
-        wait = f"after {duration(start - submit)}" if start > submit else "at once"
+        waited = job["waiting_time"]
+        wait = f"after {duration(waited)}" if waited else "at once"
         lines.append(f"It started {wait}, on {job['drone']}.")
     if job["final_state"] != "completed":
         verb = "is" if job["final_state"] == "unfinished" else "was"
         lines.append(f"It {verb} {job['final_state']}: {job['reason']}.")
     lines += [f"  - {note}" for note in watcher.refusal]
     lines += watcher.account()
-    later = pl.col("submission_time") > submit
-    passed = len(result.jobs.filter(later, pl.col("starting_time") < watcher.until))
+    began = pl.col("starting_time")
+    passing = result.jobs.filter(pl.col("submission_time") > submit, began < watcher.until)
+    for lost in result.attempts.filter(row=job["row"]).iter_rows(named=True):
+        passing = passing.filter(
+            ~began.is_between(lost["starting_time"], lost["finish_time"], "left")
+        )
+    passed = len(passing)
     if passed and job["final_state"] != "rejected":
         lines.append(f"Jobs that came later and started before it: {passed:,}.")
     return "\n".join(lines)
@@ -76,7 +90,8 @@ def _replay(result: Result, job: dict[str, Any], until: float) -> "_Watcher":
     try:
         simulator = Simulator(Scenario.from_dict(settings))
     except InputError as error:
-        raise InputError(f"the run cannot be replayed: {error}") from None
+        advice = ". If you trust it, give --run-code" * ("no code is loaded" in str(error))
+        raise InputError(f"the run cannot be replayed: {error}{advice}") from None
     submit = job["submission_time"]
     times = pl.col("submission_time", "starting_time", "finish_time")
     events = sum(result.jobs.select(times.is_between(submit, until).sum()).row(0))
@@ -95,6 +110,8 @@ def _replay(result: Result, job: dict[str, Any], until: float) -> "_Watcher":
         cores, limit = (trace.column(name)[row] for name in ("cores", "limit"))
         asked = job["requested_number_of_resources"], job["requested_time"], job["owner"] or ""
         same_ends = (pl.Series(recorder.finish) == ends).filter(ends < watcher.until).all()
+        if result.summary["assumptions"].get("limits_raised_for_slow_data"):
+            limit = max(limit, job["requested_time"])
         again = (cores, limit, trace.owners[row]) == asked and same_ends
     if not again or started != job["starting_time"]:
         raise InputError(

@@ -10,7 +10,7 @@ import polars as pl
 from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.formats.csv_out import csv_text, guard
 from lapis_sim.formats.swf_out import number, numbered, swf_text
-from lapis_sim.results.folder import write_files
+from lapis_sim.results.folder import write_outputs
 from lapis_sim.results.result import Result
 from lapis_sim.study.batsim import batsim_jobs
 from lapis_sim.study.system import system_series
@@ -43,9 +43,7 @@ def export(
         files = dict(zip([path], contents.values(), strict=True))
     else:
         files = {Path(f"{path}{ending}"): content for ending, content in contents.items()}
-    if any((file.parent / "summary.json").exists() and file.name == "jobs.csv" for file in files):
-        raise InputError(f"{out} would replace a result's own jobs.csv; choose another place")
-    write_files(files, overwrite)
+    write_outputs(files, overwrite, result.inputs)
     return list(files)
 
 
@@ -62,7 +60,7 @@ def _swf(result: Result) -> Iterator[str]:
     memory = pl.col("requested_memory") if "requested_memory" in jobs.columns else pl.lit(0)
     fields = jobs.select(
         SubmitTime="submission_time",
-        WaitTime="waiting_time",
+        WaitTime=pl.col("starting_time") - pl.col("submission_time"),
         RunTime="execution_time",
         AllocatedProcessors=pl.when(pl.col("starting_time").is_not_null()).then(cores),
         RequestedProcessors=cores,

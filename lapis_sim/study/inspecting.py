@@ -1,39 +1,55 @@
 """What a trace or a pool file holds, in words."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from math import fsum, inf
 from pathlib import Path
+from typing import Any
 
 from lapis_sim.core.assumptions import Assumptions
 from lapis_sim.core.errors import InputError, excerpt
 from lapis_sim.core.resources import MIB, describe
 from lapis_sim.core.streams import RandomStreams
+from lapis_sim.core.trace import Trace
 from lapis_sim.core.units import duration
+from lapis_sim.formats.detect import start_of
 from lapis_sim.formats.pool_files import read_pool
-from lapis_sim.formats.traces import open_trace
+from lapis_sim.formats.swf import find_swf
+from lapis_sim.formats.trace_files import open_traces
 from lapis_sim.results.printing import assumed, labelled
 from lapis_sim.results.summary import percentile
+from lapis_sim.scenario import Scenario
 from lapis_sim.workload.selection import load_trace
 from lapis_sim.workload.settings import Workload
 
 Facts = Iterator[tuple[str, str]]
 _MOST = 8
-_FORMATS = {"htcondor": "HTCondor or LAPIS", "swf": "SWF", "slurm": "Slurm", "batsim": "Batsim"}
+_FORMATS = {
+    "htcondor": "HTCondor or LAPIS",
+    "swf": "SWF",
+    "slurm": "Slurm",
+    "batsim": "Batsim",
+    "table": "A table",
+}
 
 
-def inspect_file(path: str | os.PathLike[str]) -> str:
-    """`lapis-sim inspect`, from Python."""
+def inspect_file(path: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> str:
+    """`lapis-sim inspect`, from Python. `settings` has dotted keys of `[workload]`."""
+    keys = {"workload.bad_records": "skip", **(settings or {})}
+    if other := [key for key in keys if not key.lower().startswith("workload")]:
+        raise InputError(f"inspect takes the keys of [workload], and not {other[0]}")
+    workload = Scenario.from_dict(keys).workload
     try:
-        facts = list(_trace(Path(path)))
+        facts = list(_trace(Path(path), workload))
     except InputError as as_trace:
         try:
+            if find_swf(Path(path), start_of(Path(path))):
+                raise  # its header gives a machine, but it is a trace
             facts = list(_pool(Path(path)))
         except InputError as as_pool:
-            causes = dict.fromkeys(map(str, (as_trace, as_pool)))
-            raise InputError("\nand as a pool: ".join(causes)) from None
+            raise as_pool if "looks like a pool" in str(as_trace) else as_trace from None
     return labelled(facts)
 
 
@@ -43,9 +59,9 @@ def _spread(values: Sequence[float], show: Callable[[float], str]) -> str:
     return ", ".join(f"{name} {show(percentile(ordered, share) or 0)}" for name, share in marks)
 
 
-def _trace(path: Path) -> Facts:
-    file = open_trace(path)
-    trace = load_trace([file], Workload(bad_records="skip"), RandomStreams(0))
+def _trace(path: Path, workload: Workload) -> Facts:
+    (file,) = open_traces([str(path)], workload.columns)
+    trace = load_trace([file], workload, RandomStreams(0))
     read = len(trace) + len(trace.skipped)
     yield "Trace", f"{_FORMATS[file.origin]}: {len(trace):,} jobs in {read:,} records"
     if len(trace):
@@ -77,13 +93,40 @@ def _trace(path: Path) -> Facts:
         yield "Machine", f"{file.procs:,} processors"
     names = sorted(trace.attribute_names)
     yield "Columns", ", ".join(names[:40]) + f" and {len(names) - 40:,} more" * (len(names) > 40)
+    yield from _left_out(trace)
+    yield from _assumed(trace)
+    yield from (("Warning", warning) for warning in trace.warnings)
+
+
+def _hours(core_hours: float) -> str:
+    return f"{core_hours:,.1f} core-hours"
+
+
+def _left_out(trace: Trace) -> Facts:
     reasons = Counter(record.reason for record in trace.skipped)
     lines = {record.reason: record.line for record in reversed(trace.skipped)}
+    hours: defaultdict[str, float] = defaultdict(float)
+    for record in trace.skipped:
+        hours[record.reason] += record.core_hours
     for reason, count in reasons.most_common(_MOST):
-        yield "Skipped", f"{count:,}: {reason} (first on line {lines[reason]:,})"
-    if rest := sum(count for _, count in reasons.most_common()[_MOST:]):
-        yield "Skipped", f"{rest:,} for other reasons"
-    yield from assumed(trace.assumptions)
+        first = f"first on line {lines[reason]:,}"
+        yield "Skipped", f"{count:,}: {reason} ({_hours(hours[reason])}; {first})"
+    if rest := dict(reasons.most_common()[_MOST:]):
+        work = _hours(sum(hours[reason] for reason in rest))
+        yield "Skipped", f"{sum(rest.values()):,} for other reasons ({work})"
+
+
+def _assumed(trace: Trace) -> Facts:
+    by_marks: defaultdict[float, float] = defaultdict(float)
+    for row, marks in enumerate(trace.numbers.get("assumed", ())):
+        if marks:
+            by_marks[marks] += trace.work(row)
+    hours = trace.assumed_sums(by_marks)
+    for name, amount in sorted(trace.assumptions.items()):
+        for label, text in assumed({name: amount}):
+            yield label, text + f" ({_hours(hours[name])})" * (name in hours)
+    if any("_not_" in name for name in hours):
+        yield "Note", "a run applies some of these where its scheduler and pool allow"
 
 
 def _pool(path: Path) -> Facts:

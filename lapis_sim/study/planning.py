@@ -53,7 +53,7 @@ class Trial(NamedTuple):
     value: float
     #: The figures that the goals name
     figures: dict[str, float | None]
-    #: Jobs that were rejected or left unfinished
+    #: Jobs that were rejected, left unfinished, or killed for want of a drone or of bandwidth
     not_run: int
     meets: bool
 
@@ -96,7 +96,7 @@ def plan(
         value = int(exact) if exact == int(exact) else float(exact)
         result = Simulator(base.replace({key: value}), scheduler=scheduler, traces=traces).run()
         summary = result.summary
-        not_run = summary["jobs_rejected"] + summary["jobs_unfinished"]
+        not_run = summary["jobs_rejected"] + summary["jobs_unfinished"] + summary["jobs_lost"]
         met = [each.is_met(summary) for each in goals]
         figures = {each.figure: summary[each.figure] for each in goals}
         found.trials.append(trial := Trial(value, figures, not_run, all(met) and not not_run))

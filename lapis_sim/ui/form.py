@@ -21,7 +21,7 @@ Texts = dict[str, str]
 _FORBIDDEN = ("monitors", "processes", "monitoring")
 #: An optional table is there only if one of its keys is, so these are kept even at their defaults
 _ANCHORS = ("grid.model", "workload.access.pattern")
-_OWN_SECTION = ("format", "pools", "scheduler", *_FORBIDDEN)
+_OWN_SECTION = ("format", "filled_in", "pools", "scheduler", *_FORBIDDEN)
 
 
 class Field(NamedTuple):

@@ -1,17 +1,18 @@
 """From the records of the files to the jobs of a run: order, selection, scale and limits."""
 
 from array import array
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import islice
-from operator import le
+from itertools import compress, count, islice
+from operator import le, mul
 
 from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError, excerpt
+from lapis_sim.core.errors import InputError
 from lapis_sim.core.streams import RandomStreams
 from lapis_sim.core.trace import Trace
-from lapis_sim.formats.cells import to_dates
+from lapis_sim.formats.dates import read_date, time_zone
 from lapis_sim.formats.job_records import TraceFile
-from lapis_sim.formats.traces import TraceCache, read_traces
+from lapis_sim.formats.traces import Reading, TraceCache, read_traces
 from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.settings import Workload
 
@@ -23,10 +24,12 @@ def load_trace(
     cache: TraceCache | None = None,
 ) -> Trace:
     read = cache.read if cache else read_traces
-    trace = read(files, settings.where, skip_bad=settings.bad_records == "skip")
+    trace = read(files, Reading(settings.where, settings.bad_records == "skip", settings.timezone))
     _select(trace, settings)
     _scale(trace, settings)
     _settle_limits(trace, kill=settings.overrun == "kill")
+    _count_assumptions(trace)
+    _reveal(trace, settings.foresee)
     if settings.access is not None:
         trace.assumptions["jobs_with_input_files_replaced"] = sum(map(bool, trace.inputs))
         attach_files(trace, settings.access, random.stream("workload/access"))
@@ -60,10 +63,8 @@ def _scale(trace: Trace, settings: Workload) -> None:
     submit = trace.column("submit")
     first = date = submit[0] if submit else 0.0
     if settings.start_date is not None:
-        (parsed,) = to_dates([settings.start_date])
-        if isinstance(parsed, str):
-            raise InputError(f"workload.start_date {excerpt(settings.start_date)} {parsed}")
-        date = parsed
+        zone = time_zone(settings.timezone) if settings.timezone else None
+        date = read_date(settings.start_date, "workload.start_date", zone)
     density, start = settings.density, settings.start
     trace.epoch = date - start
     submit = trace.numbers["submit"] = array("d", [start + (t - first) * density for t in submit])
@@ -74,17 +75,35 @@ def _scale(trace: Trace, settings: Workload) -> None:
 def _settle_limits(trace: Trace, kill: bool) -> None:
     runtime, cores = trace.column("runtime"), trace.column("cores")
     limit = trace.numbers["limit"] = trace.column("limit")
-    cut = 0.0
+    cut, assumed = 0.0, defaultdict(list)
     for row in [r for r, time in enumerate(runtime) if not time <= limit[r] <= limits.TIME]:
         if not 0 < limit[row] <= limits.TIME:
-            trace.assumptions["limits_missing"] += 1
-            trace.without_limit.add(row)
+            assumed["limits_missing"].append(row)
             limit[row] = runtime[row]
         elif kill:
-            trace.assumptions["jobs_cut_at_limit"] += 1
+            assumed["jobs_cut_at_limit"].append(row)
             cut += (runtime[row] - limit[row]) * cores[row]
         else:
-            trace.assumptions["limits_raised"] += 1
+            assumed["limits_raised"].append(row)
             limit[row] = runtime[row]
-    if cut:
-        trace.assumptions["core_hours_cut"] += cut / 3600
+    for name, rows in assumed.items():
+        trace.assume(name, rows)
+    trace.without_limit = set(assumed["limits_missing"])
+    trace.assumptions["core_hours_cut"] = cut / 3600
+
+
+def _count_assumptions(trace: Trace) -> None:
+    if len(set(partitions := trace.labels.get("partition", ())) - {""}) > 1:
+        trace.assume("jobs_with_partition_not_applied", compress(count(), partitions))
+    trace.assumptions.add(trace.assumed_sums(Counter(trace.numbers.get("assumed", ()))))
+    if "lost_time" in trace.numbers:
+        lost = map(mul, trace.numbers["lost_time"], trace.numbers["cores"])
+        trace.assumptions["core_hours_of_earlier_attempts"] = sum(s for s in lost if s > 0) / 3600
+
+
+def _reveal(trace: Trace, names: Sequence[str]) -> None:
+    if foreseen := trace.outcomes & set(map(str.lower, names)):
+        trace.outcomes -= foreseen
+        trace.warnings.append(
+            f"workload.foresee lets expressions see the future: {', '.join(sorted(foreseen))}"
+        )

@@ -18,6 +18,8 @@ from lapis_sim.workload.access import Access
 
 class Workload(Settings, frozen=True, kw_only=True):
     files: tuple[FilePath, ...] = ()
+    columns: dict[str, str] = msgspec.field(default_factory=dict)
+    timezone: str | None = None
     anchor: Count = 0
     count: PositiveCount | None = None
     slices: PositiveCount = 1
@@ -30,4 +32,5 @@ class Workload(Settings, frozen=True, kw_only=True):
     think_time: bool = False
     overrun: Literal["extend", "kill"] = "extend"
     kill_over: tuple[str, ...] = ()
+    foresee: tuple[str, ...] = ()
     bad_records: Literal["error", "skip"] = "error"

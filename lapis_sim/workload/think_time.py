@@ -36,6 +36,7 @@ class ThinkTime(Monitor):
                 context.recorder.assumptions["jobs_without_their_preceding_job"] += 1
             rows[file, trace.ids[row]] = row
         self._held: defaultdict[int, list[Job]] = defaultdict(list)
+        context.recorder.assumptions["jobs_with_dependencies_not_followed"] = 0
         if not self._after:
             context.recorder.warnings.append("workload.think_time: no job has a preceding job")
 

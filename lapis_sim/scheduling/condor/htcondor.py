@@ -95,6 +95,7 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         self._limits = self._defrag = None
         if settings.concurrency_limits and "concurrencylimits" in context.trace.attribute_names:
             self._limits = ConcurrencyLimits(settings.concurrency_limits, context.trace)
+            context.recorder.assumptions["jobs_with_concurrency_limits_not_applied"] = 0
         if settings.defrag.machines_per_hour:
             self._defrag = Defrag(
                 settings.defrag, context, self._drones, self._retirement, self._offer
@@ -207,7 +208,8 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         ended = job.state is COMPLETED or job.state is KILLED
         if self._defrag:
             claim.reusable &= claim.drone not in self._defrag.draining
-            self._defrag.job_left(claim.drone)
+            for drone in job.spanned or (claim.drone,):
+                self._defrag.job_left(drone)
         if ended and claim.reusable and now - claim.since < self._worklife:
             self._vacant.append(claim)
             self.request_pass()

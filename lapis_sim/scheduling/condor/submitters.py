@@ -21,6 +21,8 @@ class Submitters:
         self._group_names = self._read_groups() if groups else None
         #: For each row of the trace, its place among its submitter's jobs
         self.places = self._places()
+        if any(name in context.trace.numbers for name in _PRIORITIES):
+            context.recorder.assumptions["jobs_with_priority_not_applied"] = 0
         self._sampled = -1e300
         self._last_submit = context.last_submit
         if unknown := settings.priority_factors.keys() - set(self._owners):
@@ -39,6 +41,7 @@ class Submitters:
             known[str(first or second or "")] for first, second in zip(stated, full, strict=True)
         ]
         self._context.recorder.assumptions["jobs_in_no_group"] = names.count(ROOT)
+        self._context.recorder.assumptions["jobs_with_group_not_applied"] = 0
         return names
 
     def _places(self) -> Sequence[int]:

@@ -1,0 +1,83 @@
+"""Finding the reader for a trace."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from lapis_sim.core.errors import InputError
+from lapis_sim.formats import condor_jobs
+from lapis_sim.formats.batsim import find_batsim
+from lapis_sim.formats.columns import is_htcondors, letters, refuse_unknown, renames
+from lapis_sim.formats.detect import Reader, find_reader, start_of
+from lapis_sim.formats.job_records import TraceFile
+from lapis_sim.formats.lookalikes import header_of, refuse_lookalike, unknown_columns
+from lapis_sim.formats.slurm import find_sacct
+from lapis_sim.formats.swf import find_swf
+
+
+def open_traces(paths: Iterable[str], columns: Mapping[str, str] = {}) -> list[TraceFile]:
+    """`columns` applies to the files that have any of its columns."""
+    files = [open_trace(Path(path), columns) for path in paths]
+    if columns and not any(file.columns for file in files):
+        refuse_unknown(columns, next(files[0].read()).names)
+        raise InputError(f"workload.columns is for tables, and {files[0].path} is none")
+    return files
+
+
+def open_trace(path: Path, columns: Mapping[str, str] = {}) -> TraceFile:
+    start = start_of(path)
+    if not start.strip():
+        raise InputError.at(path, None, "the file is empty")
+    # An SWF header is prose, in which any word may occur.
+    data = "\n".join("" if line.lstrip()[:1] == ";" else line for line in start.split("\n"))
+    if columns and (mapped := _find_mapped(path, data, columns)):
+        return mapped
+    try:
+        if found := _find_known(path, start, data):
+            return found
+    except InputError:
+        refuse_lookalike(path, data)
+        raise
+    refuse_lookalike(path, data)
+    if names := header_of(data):
+        refuse_unknown(columns, [name.lower() for name in names])
+    else:
+        refuse_lookalike(path, data, headless=True)
+    if reader := find_reader(path, data, [*condor_jobs.COLUMNS, "totalslotcpus", "cpus_per_node"]):
+        return _with_condor_names(path, reader)  # which says what its records lack
+    expected = "SWF, the output of condor_history or sacct, a Batsim workload, or a table"
+    cause = unknown_columns(names, "QDate") if names else f"not a job trace: expected {expected}"
+    raise InputError.at(path, 1, cause)
+
+
+def _find_known(path: Path, start: str, data: str) -> TraceFile | None:
+    if start.lstrip().startswith("<") and "JobDe" in start:
+        from lapis_sim.formats.jsdl import read_jsdl
+
+        return _with_condor_names(path, lambda: read_jsdl(path))
+    if found := find_batsim(path, start) or find_sacct(path, data, {}):
+        return found
+    # XML and new ClassAds have the names too.
+    if re.search("q[ _-]?date", data, re.IGNORECASE) and not re.match(r"[\s{]*(<|\[\s*\w)", data):
+        reader = find_reader(path, data, condor_jobs.COLUMNS)
+        return _with_condor_names(path, reader) if reader else None
+    return find_swf(path, start)
+
+
+def _find_mapped(path: Path, data: str, columns: Mapping[str, str]) -> TraceFile | None:
+    changes = renames(columns)
+    reader = find_reader(path, data, condor_jobs.COLUMNS, changes)
+    plain = find_reader(path, data, [*condor_jobs.COLUMNS, *changes])
+    first = next(plain(), None) if plain else None
+    if not (reader and first and changes.keys() & set(map(letters, first.names))):
+        return None
+    refuse_unknown(columns, first.names)
+    found = find_sacct(path, data, columns) or _with_condor_names(path, reader)
+    if found.origin == "htcondor" and not (first.real_ads or all(map(is_htcondors, columns))):
+        found.origin = "table"
+    found.columns = columns
+    return found
+
+
+def _with_condor_names(path: Path, reader: Reader) -> TraceFile:
+    return TraceFile(path, "htcondor", reader, lambda: condor_jobs.condor_jobs, condor_jobs.DATES)

@@ -1,0 +1,36 @@
+"""Scenarios of earlier formats, rewritten so that they keep their meaning."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lapis_sim.matching.outcomes import outcomes_among
+from lapis_sim.matching.text import references
+
+_EXPRESSIONS = (
+    "job_ad machine_ad pre_job_rank post_job_rank preemption_requirements preemption_rank".split()
+)
+
+
+def from_format_1(tables: dict[str, Any]) -> None:
+    """Change the tables of format 1 into those of format 2. What is malformed is left as it is."""
+    tables["format"] = 2
+    for data in _tables(tables.get("data")):
+        if data.get("calculation_efficiency") == 1:
+            del data["calculation_efficiency"]
+        if "grid" not in tables and (data.get("remote_throughput") or data.get("links")):
+            data.setdefault("compute_time", "cpu")
+    for pools in _tables(tables.get("pools")):
+        for pool in _tables(*pools.values()):
+            if "lifetime" in pool and pool.get("drain", "graceful") == "graceful":
+                pool.setdefault("soft_lifetime", True)
+    for scheduler in _tables(tables.get("scheduler")):
+        tables["filled_in"] = [key for key in scheduler if key != "name"]
+        texts = [str(scheduler.get(key, "")) for key in _EXPRESSIONS]
+        named = {reference.name for text in texts for reference in references(text)}
+        foreseen = set().union(*(outcomes_among(named, kind) for kind in ("", "slurm", "swf")))
+        for workload in _tables(tables.setdefault("workload", {})) if foreseen - {"start"} else ():
+            workload.setdefault("foresee", sorted(foreseen - {"start"}))
+
+
+def _tables(*values: Any) -> Iterator[dict[str, Any]]:
+    return (value for value in values if isinstance(value, dict))
