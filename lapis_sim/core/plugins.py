@@ -8,8 +8,9 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_type_hints
 from zlib import crc32
 
 import msgspec
@@ -17,7 +18,13 @@ import msgspec
 from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.core.settings import convert_table, hints_of
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
 _T = TypeVar("_T")
+_GROUP_PREFIX = "lapis_sim."
+#: How the name of a module begins that was loaded as `file.py:name`
+FILE_MODULE_PREFIX = "lapis_sim_user_"
 _BUILT_IN_ONLY = ContextVar("built_in_only", default=False)
 
 
@@ -44,7 +51,7 @@ def load(name: str, what: str, built_in: Mapping[str, str] | None = None) -> Any
     if ":" not in target:
         from importlib.metadata import entry_points
 
-        installed = entry_points(group=f"lapis_sim.{what}s")
+        installed = entry_points(group=f"{_GROUP_PREFIX}{what}s")
         if name in installed.names:
             return installed[name].load()
         hint = suggest(name, [*built_in, *sorted(installed.names)])
@@ -55,6 +62,18 @@ def load(name: str, what: str, built_in: Mapping[str, str] | None = None) -> Any
         public = [known for known in vars(module) if not known.startswith("_")]
         raise InputError(f"{place} has no {attribute!r}; {suggest(attribute, public)}")
     return getattr(module, attribute)
+
+
+def entry_points_by_name() -> dict[str, list["EntryPoint"]]:
+    """Those that `load` could mean by a name, whatever it is asked for."""
+    from importlib.metadata import entry_points
+
+    installed = entry_points()
+    found: dict[str, list[EntryPoint]] = {}
+    for group in sorted(each for each in installed.groups if each.startswith(_GROUP_PREFIX)):
+        for entry_point in installed.select(group=group):
+            found.setdefault(entry_point.name, []).append(entry_point)
+    return found
 
 
 def load_subclass(
@@ -70,8 +89,10 @@ def load_subclass(
 
 def name_of(code: Any) -> str:
     """The name under which `load` finds a class or function again."""
+    if isinstance(code, partial):  # not its function's name, which would load without the values
+        return f"{name_of(code.func)}.<partial>"
     file = getattr(sys.modules.get(code.__module__), "__file__", None)
-    from_file = code.__module__ == "__main__" or code.__module__.startswith("lapis_sim_user_")
+    from_file = code.__module__ == "__main__" or code.__module__.startswith(FILE_MODULE_PREFIX)
     place = Path(file).resolve() if file and from_file else code.__module__
     return f"{place}:{code.__qualname__}"
 
@@ -101,7 +122,7 @@ def _import_file(path: Path) -> Any:
     if not path.is_file():
         raise InputError.at(path, None, "no such file")
     # Run afresh each time, so that no run sees what an earlier one left in the module.
-    name = f"lapis_sim_user_{crc32(bytes(path.resolve())):08x}"
+    name = f"{FILE_MODULE_PREFIX}{crc32(bytes(path.resolve())):08x}"
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
     module.__file__ = str(path)
     sys.modules[name] = module

@@ -13,8 +13,7 @@ from typing import Any
 
 from lapis_sim.core.errors import InputError
 from lapis_sim.results.folder import write_files
-from lapis_sim.study.sweep.identity import own_code
-from lapis_sim.study.sweep.task import Outcome, Task, refuse_changed
+from lapis_sim.study.sweep.task import Outcome, Task
 from lapis_sim.study.sweep.worker import Workers
 
 #: The contents of files, by a source's digest and their path in it
@@ -50,17 +49,13 @@ class Dask:
         return sum(self._client.nthreads().values()) + 4
 
     def submit(self, task: Task, lacking: list[str]) -> Future[Any]:
+        wanted = {name: file for name, file in task.travelling() if name in lacking}
+        shipment = {name: Path(file.path).read_bytes() for name, file in wanted.items()}
         if lacking:
-            refuse_changed(task)
-        shipment = {
-            name: Path(source.root, file).read_bytes()
-            for source in task.sources.values()
-            for file in source.files
-            if (name := f"{source.digest}/{file}") in lacking
-        }
+            task.refuse_changed()  # after reading, since the copies go by the contents' digest
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            future: Future[Any] = self._executor.submit(_on_dask, task, own_code(), shipment)
+            future: Future[Any] = self._executor.submit(_on_dask, task, shipment)
         return future
 
 
@@ -78,18 +73,16 @@ def _connect(address: str) -> Any:
 _workers_here = cache(Workers)
 
 
-def _on_dask(task: Task, code: str, shipment: Shipment) -> Outcome | list[str]:
+def _on_dask(task: Task, shipment: Shipment) -> Outcome | list[str]:
     from distributed import get_worker
 
-    if code != own_code():
-        return Outcome(error="the Dask worker has another release of lapis-sim")
     copies = Path(get_worker().local_directory, "lapis-sim").resolve()
     for name, content in shipment.items():
         draft = copies / f"draft-{get_ident()}"
         write_files({draft: content}, overwrite=True)
         (copies / name).parent.mkdir(parents=True, exist_ok=True)
         draft.replace(copies / name)
-    needed = [f"{each.digest}/{file}" for each in task.sources.values() for file in each.files]
+    needed = [name for name, _ in task.travelling()]
     if not all((copies / name).exists() for name in needed):
         return needed
     return _workers_here().perform(replace(task, copies=str(copies)))

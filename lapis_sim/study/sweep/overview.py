@@ -25,6 +25,8 @@ def overview(sweep: SweepResult, most: int) -> tuple[list[list[str]], list[str]]
         notes.append(f"{len(warned):,} runs have warnings, such as: {warned[0]}.")
     if manifest["baseline"]:
         notes.append(f"The baseline is {describe(manifest['baseline'])}.")
+    if doubt := manifest.get("doubt"):
+        notes.append(f"Some points will run again each time, since {doubt}.")
     return rows[: most + 1], notes
 
 

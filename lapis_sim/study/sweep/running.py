@@ -13,13 +13,12 @@ from lapis_sim.core.process_state import rare_collections
 from lapis_sim.formats.traces import TraceCache
 from lapis_sim.results.result import column_type
 from lapis_sim.scenario import Scenario
-from lapis_sim.scheduling.registry import name_of
 from lapis_sim.simulator import Simulator
 from lapis_sim.study.sweep import comparison
 from lapis_sim.study.sweep.executors import Dask, Local, outcomes
 from lapis_sim.study.sweep.identity import Identities
 from lapis_sim.study.sweep.store import Row, Store, SweepResult
-from lapis_sim.study.sweep.study import Study, describe, label
+from lapis_sim.study.sweep.study import Point, Study, describe, label
 from lapis_sim.study.sweep.task import Task
 
 
@@ -66,7 +65,8 @@ class _Sweep:
         self._study, self._store = study, store
         self._identities = Identities()
         self._keys: list[str] = []
-        self._ran = 0
+        self._ran: set[str] = set()
+        self._doubt: str | None = None
 
     def survey(self) -> list[Sequence[Any]]:
         """Check every point that has to run, and return them with those of one trace together."""
@@ -76,7 +76,7 @@ class _Sweep:
             for values in self._study.combinations():
                 try:
                     point = self._study.point(values)
-                    key, _ = self._identities.of(point.scenario.to_dict(), point.factory)
+                    key = self._task(point).key
                     if not self._store.is_done(key, keep):
                         Simulator(point.scenario, scheduler=point.factory, traces=traces).prepare()
                         missing.setdefault(point.scenario.workload.files, {})[key] = values
@@ -88,27 +88,23 @@ class _Sweep:
         return [values for points in missing.values() for values in points.values()]
 
     def perform(self, missing: list[Sequence[Any]], executor: Local | Dask) -> None:
+        tasks = map(self._task, map(self._study.point, missing))
         with _progress("Running", len(missing)) as advance:
-            for task, outcome in outcomes(map(self._task, missing), executor):
+            for task, outcome in outcomes(tasks, executor):
                 self._store.keep(task.key, task.settings, outcome)
-                self._ran += 1
+                self._ran.add(task.key)
+                self._doubt = self._doubt or outcome.doubt
                 advance()
 
-    def _task(self, values: Sequence[Any]) -> Task:
-        import cloudpickle
-
-        point = self._study.point(values)
-        settings = point.scenario.to_dict()
-        key, sources = self._identities.of(settings, point.factory)
-        sources = {text: source for text, source in sources.items() if not source.is_installed}
-        if point.factory and (module := _own_module(point.factory)):
-            cloudpickle.register_pickle_by_value(module)
-        factory = point.factory and (name_of(point.factory), cloudpickle.dumps(point.factory))
-        return Task(key, settings, sources, factory, self._study.settings.keep_tables)
+    def _task(self, point: Point) -> Task:
+        keep_tables = self._study.settings.keep_tables
+        return self._identities.task(point.scenario.to_dict(), point.factory, keep_tables)
 
     def _rows(self) -> Iterator[Row]:
         for values, key in zip(self._study.combinations(), self._keys, strict=True):
             record = self._store.record(key)
+            if record.get("doubt") and key not in self._ran:
+                record = {"status": "missing"}
             row = self._study.labels(values) | {"status": record["status"]}
             for name, value in _flat(record.get("summary", {})):
                 row.setdefault(name, value)
@@ -143,17 +139,11 @@ class _Sweep:
                 "baseline": study.baseline,
                 "confidence": confidence,
                 "points": statuses,
-                "ran_last_time": self._ran,
+                "ran_last_time": len(self._ran),
+                "doubt": self._doubt,
                 "tables": {"runs": types, "comparison": compared},
             }
         )
-
-
-def _own_module(factory: Any) -> Any:
-    """The module of a class, if workers cannot be expected to have it installed."""
-    module = sys.modules.get(getattr(factory, "__module__", ""))
-    is_installed = "site-packages" in (getattr(module, "__file__", None) or "")
-    return None if is_installed or not module or module.__name__[:10] == "lapis_sim." else module
 
 
 def _flat(summary: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -67,18 +67,20 @@ class Store:
 
     def is_done(self, key: str, with_tables: bool) -> bool:
         has_tables = not with_tables or (self.folder / "runs" / key / SUMMARY).exists()
-        return has_tables and self.record(key)["status"] == "done"
+        record = self.record(key)
+        return has_tables and record["status"] == "done" and not record.get("doubt")
 
     def keep(self, key: str, settings: Row, outcome: "Outcome") -> None:
-        if outcome.files:
-            tables = self.folder / "runs" / key
+        if (tables := self.folder / "runs" / key).exists():
             shutil.rmtree(tables, ignore_errors=True)
+        if outcome.files:
             names = sorted(outcome.files, key=lambda name: name == SUMMARY)
             write_files({tables / Path(name).name: outcome.files[name] for name in names})
         record = {
             "status": "done" if outcome.error is None else "failed",
             "error": outcome.error,
             "traceback": outcome.trace,
+            "doubt": outcome.doubt,
             "scenario": settings,
             "summary": outcome.summary,
         }

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -89,7 +90,8 @@ class Study:
         _refuse_size(len(values))
         self.axes[key] = list(values)
         if len({label(value) for value in values}) < len(values):
-            raise InputError(f"sweep: {key} lists a value twice")
+            hint = "; classes go by their __name__" * any(map(callable, values))
+            raise InputError(f"sweep: {key} lists a value twice{hint}")
 
     def _check(self) -> None:
         if not self.axes:
@@ -143,6 +145,9 @@ def label(value: Any) -> Any:
         return value
     if isinstance(value, list | tuple | Mapping):
         return msgspec.json.encode(value, enc_hook=str).decode()
+    if isinstance(value, partial):
+        given = [*map(label, value.args), *(f"{k}={label(v)}" for k, v in value.keywords.items())]
+        return f"{label(value.func)}({', '.join(map(str, given))})"
     return getattr(value, "__name__", str(value))
 
 

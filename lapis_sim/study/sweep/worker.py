@@ -13,8 +13,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 
-from lapis_sim.formats.traces import TraceCache
-from lapis_sim.study.sweep.task import Outcome, Task, perform
+from lapis_sim.study.sweep.performer import Performer
+from lapis_sim.study.sweep.task import Outcome, Task
 
 
 class Workers:
@@ -44,7 +44,8 @@ class Workers:
                 self._stop(process)
             return process
         process = subprocess.Popen(
-            [sys.executable, "-c", f"from {__name__} import serve; serve()"],
+            # With -P it finds modules where the sweep does, and not first in the working directory.
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
@@ -83,10 +84,10 @@ def serve() -> None:
             os._exit(0)
 
     Thread(target=listen, daemon=True).start()
-    traces = TraceCache()
+    performer = Performer()
     try:
         while True:
-            pickle.dump(perform(tasks.get(), traces), answers)
+            pickle.dump(performer.perform(tasks.get()), answers)
             sys.stdout.flush()
             answers.flush()
     finally:
