@@ -43,11 +43,12 @@ def interval(values: Sequence[float], confidence: float) -> tuple[float | None, 
 
 
 def compare(
-    figures: Figures, keys: Sequence[str], baseline: Mapping[str, Any], confidence: float
+    figures: Figures, keys: Sequence[str], partners: Mapping[Labels, Labels], confidence: float
 ) -> Iterator[dict[str, Any]]:
+    """Each case's differences are from its partner, if it has one."""
     for case, runs in figures.items():
         labels = dict(zip(keys, case, strict=True))
-        base = figures.get(tuple({**labels, **baseline}.values()), {})
+        base = figures[partners[case]] if case in partners else {}
         for place, metric in enumerate(METRICS):
             own, other = (
                 {name: value for name, row in each.items() if (value := row[place]) is not None}

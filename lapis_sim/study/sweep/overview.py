@@ -23,8 +23,16 @@ def overview(sweep: SweepResult, most: int) -> tuple[list[list[str]], list[str]]
         notes.append(f"± is the {manifest['confidence']:.0%} interval of the mean over replicates.")
     if "warnings" in (runs := sweep.runs) and len(warned := runs["warnings"].drop_nulls()):
         notes.append(f"{len(warned):,} runs have warnings, such as: {warned[0]}.")
-    if manifest["baseline"]:
-        notes.append(f"The baseline is {describe(manifest['baseline'])}.")
+    baseline = describe(manifest["baseline"])
+    if manifest.get("baseline_by_jobs"):
+        alike = f" ({baseline})" if baseline else ""
+        notes.append(f"The baseline of each case is the first with the same jobs{alike}.")
+    elif baseline:
+        notes.append(f"The baseline is {baseline}.")
+    if unpaired := manifest.get("unpaired_cases"):
+        notes.append(
+            f"Cases with other jobs than the baseline's have no differences: {unpaired:,}."
+        )
     if doubt := manifest.get("doubt"):
         notes.append(f"Some points will run again each time, since {doubt}.")
     return rows[: most + 1], notes

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from lapis_sim.simulator import Simulator
 from lapis_sim.study.sweep import comparison
 from lapis_sim.study.sweep.executors import Dask, Local, outcomes
 from lapis_sim.study.sweep.identity import Identities
+from lapis_sim.study.sweep.pairing import pair
 from lapis_sim.study.sweep.store import Row, Store, SweepResult
 from lapis_sim.study.sweep.study import Point, Study, describe, label
 from lapis_sim.study.sweep.task import Task
@@ -65,6 +66,8 @@ class _Sweep:
         self._study, self._store = study, store
         self._identities = Identities()
         self._keys: list[str] = []
+        #: Which jobs each case runs, in its first replicate
+        self._jobs: dict[comparison.Labels, Hashable] = {}
         self._ran: set[str] = set()
         self._doubt: str | None = None
 
@@ -84,6 +87,9 @@ class _Sweep:
                     where = describe(self._study.labels(values))
                     raise InputError(f"with {where}: {error}") from None
                 self._keys.append(key)
+                case = tuple(point.labels[name] for name in self._study.case_keys)
+                if case not in self._jobs:
+                    self._jobs[case] = point.jobs
                 advance()
         return [values for points in missing.values() for values in points.values()]
 
@@ -126,17 +132,20 @@ class _Sweep:
         types = {name: column_type(list(samples[name].values())) for name in names}
         compared = {key: types[key] for key in study.case_keys} | comparison.COLUMNS
         confidence = study.settings.confidence
+        pairing = pair(self._jobs, study.case_keys, study.baseline)
         store.write_table("runs", types, self._rows())
         store.write_table(
             "comparison",
             compared,
-            comparison.compare(figures, study.case_keys, study.baseline, confidence),
+            comparison.compare(figures, study.case_keys, pairing.partners, confidence),
         )
         store.write_manifest(
             {
                 "swept": {key: list(map(label, values)) for key, values in study.axes.items()},
                 "case_keys": study.case_keys,
-                "baseline": study.baseline,
+                "baseline": pairing.baseline,
+                "baseline_by_jobs": pairing.by_jobs,
+                "unpaired_cases": len(self._jobs) - len(pairing.partners),
                 "confidence": confidence,
                 "points": statuses,
                 "ran_last_time": len(self._ran),

@@ -1,7 +1,7 @@
 """Which runs a sweep consists of."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -38,6 +38,14 @@ class Point:
     #: A scheduler class that was given as an object
     factory: Any
 
+    @property
+    def jobs(self) -> Hashable:
+        """Equal for points that take the same jobs from the same trace."""
+        given = self.scenario.workload
+        where = frozenset((name, frozenset(values)) for name, values in given.where.items())
+        part = given.anchor, given.count, given.slices, given.slice
+        return given.files, where, given.bad_records, part
+
 
 class Study:
     """Every case, with every combination of the grid's values, for every replicate."""
@@ -65,6 +73,7 @@ class Study:
         self.axes = dict(sorted(self.axes.items(), key=lambda axis: axis[0] in REPLICATE_KEYS))
         self.case_keys: list[str] = [key for key in self.axes if key not in REPLICATE_KEYS]
         self._check()
+        #: As it was stated; empty for the default
         self.baseline: dict[str, Any] = self._baseline()
 
     @classmethod
@@ -105,7 +114,6 @@ class Study:
                 raise InputError(f"{min(both)} is swept, and set by the case {name} too")
 
     def _baseline(self) -> dict[str, Any]:
-        """By default the first case. A key that is left out is compared like with like."""
         given = {key: label(value) for key, value in _dotted(self.settings.baseline)}
         for key, value in given.items():
             if key not in self.case_keys:
@@ -113,7 +121,7 @@ class Study:
             if value not in (known := [label(each) for each in self.axes[key]]):
                 hint = suggest(str(value), map(str, known))
                 raise InputError(f"study.baseline: {key} is never {value}; {hint}")
-        return given or {key: label(self.axes[key][0]) for key in self.case_keys}
+        return given
 
     def __len__(self) -> int:
         return prod(map(len, self.axes.values()))
