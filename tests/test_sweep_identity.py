@@ -232,6 +232,15 @@ def test_the_command_says_why_points_run_again_and_prefers_a_files_own_folder():
     assert outcome() == (1, [2])
 
 
+def test_loading_a_policy_leaves_the_order_of_the_search_path(base):
+    put("src/policy.py", policy("from rules import LIMIT"))
+    put("src/rules.py", "LIMIT = 2")
+    put("site-packages/rules.py", "LIMIT = 1")
+    before = sys.path.copy()
+    assert swept(base, "src/policy.py:Narrow") == (1, [2])
+    assert sys.path == before
+
+
 def test_a_point_does_not_see_what_another_left_in_a_namespace_package(base):
     put("lib/rules.py", "LIMIT = 0")
     put("policy.py", policy("from lib import rules; rules.LIMIT += 1", limit="rules.LIMIT"))

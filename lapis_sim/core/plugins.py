@@ -99,13 +99,17 @@ def name_of(code: Any) -> str:
 
 @contextmanager
 def _searching(folder: Path) -> Iterator[None]:
-    sys.path.append(str(folder))
+    # Removing a second entry would take out the first, and so change what later imports find.
+    is_added = str(folder) not in sys.path
+    if is_added:
+        sys.path.append(str(folder))
     try:
         yield
     except SyntaxError as error:
         raise InputError.at(error.filename or "", error.lineno, error.msg) from None
     finally:
-        sys.path.remove(str(folder))
+        if is_added:
+            sys.path.remove(str(folder))
 
 
 def _import_module(name: str) -> Any:
