@@ -46,7 +46,7 @@ def long_history(bench):
     table = bench.run_htc(folder, "classad")
     ads = bench.run_htc(folder, "classad", jobs=bench.long_history(folder).name)
     case = "100,000 full ads in `-long` form, more than from CSV"
-    bench.report(case, ads.y - table.y, "Y", 8)
+    bench.report(case, ads.y - table.y, "Y", 6)
 
 
 def htcondor(bench):

@@ -303,3 +303,12 @@ def test_real_sacct_with_and_without_steps(name):
     assert jobs.jobs.equals(steps.jobs)
     lines = (DATA / "slurm" / name / "sacct-steps.txt").read_text().count("\n")
     assert steps.summary["jobs_read"] == lines - 1
+
+
+def test_dates_that_a_spreadsheet_turned_into_days_are_refused():
+    days = "QDate,RemoteWallClockTime\n45322.5,9\n45323.5625,9\n"
+    assert "count of days" in refusal(write("days", days), [machine()])
+    assert starts(run(write("seconds", days.replace(".5625", "")), scheduler__name="fcfs")) == [
+        0,
+        0.5,
+    ]

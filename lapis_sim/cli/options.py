@@ -57,7 +57,15 @@ output_options = together(
 )
 
 
-def build_scenario(settings: tuple[str, ...] = (), **flags: Any) -> "Scenario":
-    from lapis_sim.scenario import Scenario, parse_setting
+def parse_settings(texts: tuple[str, ...]) -> dict[str, Any]:
+    if not texts:
+        return {}
+    from lapis_sim.scenario import parse_setting
 
-    return Scenario.build(**flags, settings=dict(map(parse_setting, settings)))
+    return dict(map(parse_setting, texts))
+
+
+def build_scenario(settings: tuple[str, ...] = (), **flags: Any) -> "Scenario":
+    from lapis_sim.scenario import Scenario
+
+    return Scenario.build(**flags, settings=parse_settings(settings))

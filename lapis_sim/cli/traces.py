@@ -10,6 +10,7 @@ from lapis_sim.cli.options import (
     build_scenario,
     input_options,
     overwrite_files_option,
+    parse_settings,
     set_option,
 )
 from lapis_sim.core.errors import printable
@@ -34,7 +35,6 @@ def filter_(out: Path, overwrite: bool, **flags: Any) -> None:
 @set_option
 def inspect(file: Path, settings: tuple[str, ...]) -> None:
     """Say what a trace or pool file holds, and what would be skipped or assumed."""
-    from lapis_sim.scenario import parse_setting
     from lapis_sim.study.inspecting import inspect_file
 
-    click.echo(inspect_file(file, dict(map(parse_setting, settings))))
+    click.echo(inspect_file(file, parse_settings(settings)))

@@ -85,7 +85,7 @@ def to_amount(text: str, plain: float = 1.0) -> float:
 
 def whole_ids(texts: Sequence[str]) -> Sequence[str]:
     """For a column of whole numbers, which a spreadsheet may have written as 1001.0 or 1,001."""
-    if not re.search("[., ']", "".join(texts)):
+    if not any(map("".join(texts).__contains__, "., '")):
         return texts
     found = map(_SPREADSHEET_ID.fullmatch, texts)
     return [

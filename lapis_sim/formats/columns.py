@@ -32,7 +32,7 @@ PLAIN_NAMES = [names[0] for names in _SYNONYMS]
 
 def letters(name: str) -> str:
     """`Request Cpus` and `request_cpus` both mean RequestCpus."""
-    return re.sub(r"[ _-]", "", name.lower())
+    return re.sub(r"[ _\0-]|\x1b\[[\d;]*m", "", name.lower())
 
 
 def renames(columns: Mapping[str, str], for_sacct: bool = False) -> dict[str, str]:

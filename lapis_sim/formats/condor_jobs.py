@@ -54,6 +54,9 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
     jobs = _identified(batch, before)
     _skip_what_held_no_slot(batch, jobs)
     submit = _read_times(batch, jobs)
+    # Seconds may as well count from any moment, but then seldom have long fractions.
+    if not before and any(round(time, 3) != time for time in submit if time > 0):
+        batch.refuse_day_counts("QDate", submit)
     _read_requests(batch, jobs)
     _read_usage(batch, jobs.numbers)
     numbers = jobs.numbers

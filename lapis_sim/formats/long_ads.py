@@ -22,7 +22,7 @@ _VALUE = re.compile(r'\s*(?:(-?\d{1,18})|(-?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)|"((?
 _WORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
 #: Each ad has one of these, once
 _ANCHORS = ("globaljobid", "clusterid", "name", "qdate", "totalslotcpus")
-_BLOCK = 1 << 19
+_BLOCK = 1 << 18
 
 
 def _from_long(cell: str | None) -> Value:

@@ -18,7 +18,7 @@ _KINDS = [
     (r"\A(?s:.){257}ustar", "a tar archive", "unpack it"),
     (r"\A\(\\xb5/\\xfd", "a Zstandard archive", "unpack it, or use gzip, bzip2 or xz"),
     (r"\A.{0,10}(.\x00){4}", "UTF-16 text", "save it as UTF-8"),
-    (r"\A(?s:.){0,1000}\x00", "binary data", "give a text file"),
+    (r"\A(?s:.){0,1000}\x00\x00", "binary data", "give a text file"),
     (r"\A\s*<(!DOCTYPE html|html)", "a web page", "download the file itself"),
     (r"^\d{3} \(-?\d+\.-?\d+\.-?\d+\) \d", "an HTCondor job event log", _HISTORY),
     (r'"EventTypeNumber"|n="EventTypeNumber"', "an HTCondor job event log", _HISTORY),
@@ -32,8 +32,13 @@ _KINDS = [
     (r'\A\s*\{(?s:.)*"(slurm|meta)"\s*:\s*\{', "the output of `sacct --json`", _SACCT),
     (r"^JobId=\d+ ", "the output of `scontrol show job`, or a job completion log", _SACCT),
     (r"^\s*(NodeName|PartitionName)=", "a slurm.conf, or the output of scontrol", _NODES),
-    (r"^\s*JOBID[ |]+PARTITION[ |]+NAME[ |]+USER", "the output of squeue", _SACCT),
-    (r"^(PARTITION[ |]+AVAIL|NODELIST[ |]+NODES)", "the output of sinfo", _NODES),
+    (r"^(?=.*\bJOBID\b).*\b(NODELIST\(REASON\)|ST|TIME_LIMI?T?)\b", "the output of squeue", _SACCT),
+    (r"^(?=.*\bJOBID\b).*\bFAIRSHARE\b", "the output of sprio", _SACCT),
+    (r"^(?=.*\b(NODELIST|HOSTNAMES)\b).*\b(PARTITION|S:C:T)\b", "the output of sinfo", _NODES),
+    (r"^Configuration data as of|^ReservationName=", "the output of scontrol", _SACCT),
+    (r"\|(GrpTRES|RawShares|UnusedWall)\b|^Cluster - '", "a listing of sacctmgr or sshare", _SACCT),
+    (r"\A\[\d{4}-\d\d-\d\dT[\d:.]+\] ", "a log of a Slurm daemon", _SACCT),
+    (r"^PriorityFactor\d* = ", "the output of condor_userprio", _HISTORY),
     (r"^[\d/]{10} [\d:]{8};[A-Z];", "a PBS or Torque accounting log", _TABLE),
     (r'^"JOB_(FINISH|NEW)" ', "an LSF accounting log", _TABLE),
     (r"^qname +\S|^([^:\n]*:){44}", "a Grid Engine accounting log", _TABLE),
@@ -59,7 +64,7 @@ def refuse_lookalike(path: Path, start: str, headless: bool = False) -> None:
     if headless:
         start = start.lstrip().partition("\n")[0][:2000]
     for pattern, what, advice in _NO_HEADER if headless else _KINDS:
-        if re.search(pattern, start[:8192], re.MULTILINE):
+        if re.search(pattern, start[:16384], re.MULTILINE):
             raise InputError.at(path, None, f"this looks like {what}; {advice}")
 
 

@@ -57,12 +57,8 @@ def read_pool(path: Path, assumptions: Assumptions) -> list[Machines]:
     start = start_of(path)
     if (log := find_swf(path, start)) and log.procs:
         return [Machines(1, {"cores": log.procs}, "machine")]
-    try:
-        found = _read_machines(path, start, assumptions)
-    except InputError:
-        refuse_lookalike(path, start)
-        raise
-    found = without_repeats(found, {}, assumptions)
+    refuse_lookalike(path, start)
+    found = without_repeats(_read_machines(path, start, assumptions), {}, assumptions)
     slots.reopen([each.attributes for each in found if each.real_ad], assumptions)
     for each in found:
         if each.real_ad:
@@ -81,7 +77,8 @@ def _read_machines(path: Path, start: str, assumptions: Assumptions) -> list[Mac
     found: list[tuple[int, Machines]] = []
     carved: dict[str | None, dict[str, Machines]] = {}
     for batch in reader():
-        if "QDate" in batch and "Cpus" not in batch and "TotalSlotCpus" not in batch:
+        is_slot = "TotalSlotCpus" in batch or "SlotType" in batch or batch.real_ads
+        if ("JobID" in batch and not is_slot) or "RequestCpus" in batch:
             raise InputError.at(path, None, "this looks like a job trace; give it with --jobs")
         for line, machines in _read(batch):
             ad = machines.attributes

@@ -94,6 +94,14 @@ class Batch(ABC):
         read = self.dates.read
         return self.numbers(name, lambda text: read(text) if DATE_LIKE.search(text) else None)
 
+    def refuse_day_counts(self, name: str, times: Sequence[float]) -> None:
+        """A spreadsheet keeps a date as the days since 1900, with the time of day as a fraction."""
+        known = [time for time in times if time > 0]
+        plausible = known and 30_000 < min(known) <= max(known) < 70_000
+        if plausible and ":" not in (text := self.texts(name)[first := times.index(known[0])]):
+            cause = "looks like a spreadsheet's count of days; format it as YYYY-MM-DD hh:mm:ss"
+            raise InputError.at(self.path, self.lines[first], f"{name} {excerpt(text)} {cause}")
+
     def durations(self, name: str) -> Sequence[float]:
         """The column as seconds; they may be written as 1-12:00:00."""
         return self.numbers(name, lambda text: to_seconds(text) if ":" in text else None)

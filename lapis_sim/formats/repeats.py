@@ -28,9 +28,10 @@ class Repeats:
     def note(self, first_row: int, jobs: JobRecords) -> None:
         """These jobs, less the skipped ones, follow from that row of the trace on."""
         sources = jobs.sources
-        if sources is not None:
-            kept = [source for index, source in enumerate(sources) if index not in jobs.skips]
-            sources = kept[:1] if len(set(kept)) < 2 else kept
+        if sources is not None and sources.count(sources[0]) == len(sources):
+            sources = sources[:1]
+        elif sources is not None:
+            sources = [source for index, source in enumerate(sources) if index not in jobs.skips]
         self._spans.append(_Span(first_row, jobs.has_ids, sources))
 
     def drop(self, trace: Trace, origins: Sequence[str]) -> None:

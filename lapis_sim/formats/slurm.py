@@ -127,7 +127,9 @@ class _SacctJobs:
         submits, eligible, starts, ends = (
             list(batch.times(name)) for name in ("Submit", "Eligible", "Start", "End")
         )
-        _refuse_day_counts(batch, "Submit" if "Submit" in batch else "Eligible", submits, eligible)
+        batch.refuse_day_counts(
+            *(("Submit", submits) if "Submit" in batch else ("Eligible", eligible))
+        )
         elapsed = first_positive(batch.numbers("ElapsedRaw"), batch.parsed("Elapsed", _seconds))
         if batch.dates.zone is not None:
             self._settle_repeated_hour(
@@ -175,14 +177,6 @@ class _SacctJobs:
                 starts[index] = start = repeat_of[start]
             if end < start + elapsed[index] - 1000 or end < start:
                 ends[index] = repeat_of[end]
-
-
-def _refuse_day_counts(batch: Batch, name: str, *columns: Sequence[float]) -> None:
-    for index, time in enumerate(first_positive(*columns)):
-        if 0 < time < _FIRST_DATE and ":" not in (text := batch.texts(name)[index]):
-            cause = "looks like a spreadsheet's count of days; format it as YYYY-MM-DD hh:mm:ss"
-            batch.fault(index, name, text, cause)
-            return
 
 
 def _note_unused(batch: Batch, jobs: JobRecords, states: list[str]) -> None:

@@ -83,7 +83,7 @@ class _SwfJobs:
         if any(preceding := _names(batch, "PrecedingJob")):
             followers = [index for index, name in enumerate(preceding) if name not in ("", "0")]
             jobs.assumed["jobs_with_dependencies_not_followed"] = followers
-        jobs.labels = {"partition": _names(batch, "Partition"), "group": _names(batch, "Group")}
+        jobs.labels = {"partition": _names(batch, "Partition")}
         return jobs
 
     def _with_parts(self, ids: Sequence[str], submits: Sequence[float]) -> list[float]:

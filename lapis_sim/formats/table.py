@@ -100,6 +100,10 @@ class Table:
     def _check_header(self, start: str) -> None:
         if repeated := [name for name in self.names if name and self.names.count(name) > 1]:
             raise InputError.at(self.path, self.skip, f"the column {repeated[0]} appears twice")
+        if self.separator == BLANKS and re.search("[,;|]", "".join(self.header)):
+            raise InputError.at(
+                self.path, self.skip, "the header mixes spaces with another separator"
+            )
         rows = [row for row in start.split("\n")[self.skip :] if row.strip()]
         if self.separator == "\t" and rows and "\t" not in rows[0]:
             self.separator = BLANKS

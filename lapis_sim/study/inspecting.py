@@ -20,7 +20,6 @@ from lapis_sim.formats.swf import find_swf
 from lapis_sim.formats.trace_files import open_traces
 from lapis_sim.results.printing import assumed, labelled
 from lapis_sim.results.summary import percentile
-from lapis_sim.scenario import Scenario
 from lapis_sim.workload.selection import load_trace
 from lapis_sim.workload.settings import Workload
 
@@ -37,10 +36,7 @@ _FORMATS = {
 
 def inspect_file(path: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> str:
     """`lapis-sim inspect`, from Python. `settings` has dotted keys of `[workload]`."""
-    keys = {"workload.bad_records": "skip", **(settings or {})}
-    if other := [key for key in keys if not key.lower().startswith("workload")]:
-        raise InputError(f"inspect takes the keys of [workload], and not {other[0]}")
-    workload = Scenario.from_dict(keys).workload
+    workload = _workload(settings) if settings else Workload(bad_records="skip")
     try:
         facts = list(_trace(Path(path), workload))
     except InputError as as_trace:
@@ -51,6 +47,14 @@ def inspect_file(path: str | os.PathLike[str], settings: Mapping[str, Any] | Non
         except InputError as as_pool:
             raise as_pool if "looks like a pool" in str(as_trace) else as_trace from None
     return labelled(facts)
+
+
+def _workload(settings: Mapping[str, Any]) -> Workload:
+    from lapis_sim.scenario import Scenario
+
+    if other := [key for key in settings if not key.lower().startswith("workload")]:
+        raise InputError(f"inspect takes the keys of [workload], and not {other[0]}")
+    return Scenario.from_dict({"workload.bad_records": "skip", **settings}).workload
 
 
 def _spread(values: Sequence[float], show: Callable[[float], str]) -> str:
