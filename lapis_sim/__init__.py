@@ -9,16 +9,11 @@ from typing import TYPE_CHECKING, Any
 from lapis_sim._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from lapis_sim.core.description import JobDescription as JobDescription
-    from lapis_sim.core.description import describe_job as describe_job
-    from lapis_sim.core.errors import InputError as InputError
-    from lapis_sim.core.errors import LapisError as LapisError
-    from lapis_sim.core.errors import PolicyError as PolicyError
-    from lapis_sim.core.job import Job as Job
-    from lapis_sim.core.monitor import Monitor as Monitor
-    from lapis_sim.core.resources import GIB as GIB
-    from lapis_sim.core.resources import KIB as KIB
-    from lapis_sim.core.resources import MIB as MIB
+    from lapis_sim.analysis.check import check as check
+    from lapis_sim.analysis.explain import explain as explain
+    from lapis_sim.analysis.export import export as export
+    from lapis_sim.analysis.inspecting import inspect_file as inspect_file
+    from lapis_sim.analysis.system import system_series as system_series
     from lapis_sim.data.connection import Connection as Connection
     from lapis_sim.data.eviction import Eviction as Eviction
     from lapis_sim.grid.algorithms import GridAlgorithm as GridAlgorithm
@@ -35,16 +30,31 @@ if TYPE_CHECKING:
     from lapis_sim.grid.services import SynchronousService as SynchronousService
     from lapis_sim.grid.transfers import TransferService as TransferService
     from lapis_sim.matching.wrapped import WrappedClassAd as WrappedClassAd
+    from lapis_sim.model.description import JobDescription as JobDescription
+    from lapis_sim.model.description import describe_job as describe_job
+    from lapis_sim.model.job import Job as Job
+    from lapis_sim.model.resources import GIB as GIB
+    from lapis_sim.model.resources import KIB as KIB
+    from lapis_sim.model.resources import MIB as MIB
+    from lapis_sim.parts.drone_clusters import Bucket as Bucket
+    from lapis_sim.parts.drone_clusters import Cluster as Cluster
+    from lapis_sim.parts.drone_clusters import RankedAutoClusters as RankedAutoClusters
+    from lapis_sim.parts.drone_clusters import RankedClusterKey as RankedClusterKey
+    from lapis_sim.parts.drone_clusters import RankedClusters as RankedClusters
+    from lapis_sim.parts.drone_clusters import RankedNonClusters as RankedNonClusters
+    from lapis_sim.parts.estimates import Estimator as Estimator
+    from lapis_sim.parts.placement.pieces import NoMatch as NoMatch
     from lapis_sim.pools.drone import Drone as Drone
     from lapis_sim.pools.group import PoolGroup as PoolGroup
     from lapis_sim.pools.pool import Pool as Pool
     from lapis_sim.pools.pool import StaticPool as StaticPool
     from lapis_sim.pools.settings import Terms as Terms
+    from lapis_sim.recording.debug_log import DebugLog as DebugLog
     from lapis_sim.reporting.drawing import new_chart as new_chart
     from lapis_sim.reporting.page import charts as charts
     from lapis_sim.reporting.page import report as report
-    from lapis_sim.results.debug_log import DebugLog as DebugLog
     from lapis_sim.results.result import Result as Result
+    from lapis_sim.running.monitor import Monitor as Monitor
     from lapis_sim.scenario import Scenario as Scenario
     from lapis_sim.scheduling.backfill.base import BackfillScheduler as BackfillScheduler
     from lapis_sim.scheduling.backfill.conservative import (
@@ -60,35 +70,25 @@ if TYPE_CHECKING:
     )
     from lapis_sim.scheduling.condor.cost import CondorJobScheduler as CondorJobScheduler
     from lapis_sim.scheduling.condor.htcondor import HTCondorScheduler as HTCondorScheduler
-    from lapis_sim.scheduling.drone_clusters import Bucket as Bucket
-    from lapis_sim.scheduling.drone_clusters import Cluster as Cluster
-    from lapis_sim.scheduling.drone_clusters import RankedAutoClusters as RankedAutoClusters
-    from lapis_sim.scheduling.drone_clusters import RankedClusterKey as RankedClusterKey
-    from lapis_sim.scheduling.drone_clusters import RankedClusters as RankedClusters
-    from lapis_sim.scheduling.drone_clusters import RankedNonClusters as RankedNonClusters
-    from lapis_sim.scheduling.estimates import Estimator as Estimator
-    from lapis_sim.scheduling.placement import NoMatch as NoMatch
     from lapis_sim.scheduling.queue import JobQueue as JobQueue
     from lapis_sim.simulator import Interrupted as Interrupted
     from lapis_sim.simulator import Simulator as Simulator
     from lapis_sim.simulator import run as run
-    from lapis_sim.study.check import check as check
-    from lapis_sim.study.explain import explain as explain
-    from lapis_sim.study.export import export as export
-    from lapis_sim.study.inspecting import inspect_file as inspect_file
-    from lapis_sim.study.planning import Plan as Plan
-    from lapis_sim.study.planning import plan as plan
-    from lapis_sim.study.sweep.running import sweep as sweep
-    from lapis_sim.study.sweep.store import SweepResult as SweepResult
-    from lapis_sim.study.system import system_series as system_series
+    from lapis_sim.studies.planning import Plan as Plan
+    from lapis_sim.studies.planning import plan as plan
+    from lapis_sim.studies.sweep.running import sweep as sweep
+    from lapis_sim.studies.sweep.store import SweepResult as SweepResult
+    from lapis_sim.support.errors import InputError as InputError
+    from lapis_sim.support.errors import LapisError as LapisError
+    from lapis_sim.support.errors import PolicyError as PolicyError
     from lapis_sim.workload.feeder import job_to_queue_scheduler as job_to_queue_scheduler
 
 _MODULES = {
-    "core.description": ["JobDescription", "describe_job"],
-    "core.errors": ["InputError", "LapisError", "PolicyError"],
-    "core.job": ["Job"],
-    "core.monitor": ["Monitor"],
-    "core.resources": ["GIB", "KIB", "MIB"],
+    "model.description": ["JobDescription", "describe_job"],
+    "support.errors": ["InputError", "LapisError", "PolicyError"],
+    "model.job": ["Job"],
+    "running.monitor": ["Monitor"],
+    "model.resources": ["GIB", "KIB", "MIB"],
     "data.connection": ["Connection"],
     "data.eviction": ["Eviction"],
     "grid.algorithms": ["GridAlgorithm"],
@@ -108,7 +108,7 @@ _MODULES = {
     "pools.settings": ["Terms"],
     "reporting.drawing": ["new_chart"],
     "reporting.page": ["charts", "report"],
-    "results.debug_log": ["DebugLog"],
+    "recording.debug_log": ["DebugLog"],
     "results.result": ["Result"],
     "scenario": ["Scenario"],
     "scheduling.backfill.base": ["BackfillScheduler"],
@@ -120,7 +120,7 @@ _MODULES = {
     "scheduling.condor.classad": ["CondorClassadJobScheduler"],
     "scheduling.condor.cost": ["CondorJobScheduler"],
     "scheduling.condor.htcondor": ["HTCondorScheduler"],
-    "scheduling.drone_clusters": [
+    "parts.drone_clusters": [
         "Bucket",
         "Cluster",
         "RankedAutoClusters",
@@ -128,18 +128,18 @@ _MODULES = {
         "RankedClusters",
         "RankedNonClusters",
     ],
-    "scheduling.estimates": ["Estimator"],
-    "scheduling.placement": ["NoMatch"],
+    "parts.estimates": ["Estimator"],
+    "parts.placement.pieces": ["NoMatch"],
     "scheduling.queue": ["JobQueue"],
     "simulator": ["Interrupted", "Simulator", "run"],
-    "study.check": ["check"],
-    "study.explain": ["explain"],
-    "study.export": ["export"],
-    "study.inspecting": ["inspect_file"],
-    "study.planning": ["Plan", "plan"],
-    "study.sweep.running": ["sweep"],
-    "study.sweep.store": ["SweepResult"],
-    "study.system": ["system_series"],
+    "analysis.check": ["check"],
+    "analysis.explain": ["explain"],
+    "analysis.export": ["export"],
+    "analysis.inspecting": ["inspect_file"],
+    "studies.planning": ["Plan", "plan"],
+    "studies.sweep.running": ["sweep"],
+    "studies.sweep.store": ["SweepResult"],
+    "analysis.system": ["system_series"],
     "workload.feeder": ["job_to_queue_scheduler"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

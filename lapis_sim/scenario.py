@@ -11,9 +11,14 @@ from typing import Any, Literal
 
 import msgspec
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.events import Event
-from lapis_sim.core.settings import (
+from lapis_sim.data.settings import Data
+from lapis_sim.engine.events import Event
+from lapis_sim.formats.text import read_text
+from lapis_sim.grid.settings import GridSettings
+from lapis_sim.pools.settings import PoolSettings
+from lapis_sim.recording.settings import Monitoring, ResultSettings
+from lapis_sim.scheduling import registry
+from lapis_sim.settings.typed import (
     CodeName,
     FilePath,
     Period,
@@ -23,12 +28,7 @@ from lapis_sim.core.settings import (
     convert,
     normal_key,
 )
-from lapis_sim.data.settings import Data
-from lapis_sim.formats.text import read_text
-from lapis_sim.grid.settings import GridSettings
-from lapis_sim.pools.settings import PoolSettings
-from lapis_sim.results.settings import Monitoring, ResultSettings
-from lapis_sim.scheduling import registry
+from lapis_sim.support.errors import InputError
 from lapis_sim.workload.settings import Workload
 
 FORMAT = 2

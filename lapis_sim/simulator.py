@@ -11,32 +11,32 @@ from typing import Any
 
 import msgspec
 
-from lapis_sim.core import plugins
-from lapis_sim.core.assumptions import Assumptions
-from lapis_sim.core.clock import Process
-from lapis_sim.core.context import Context
-from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.events import Event, repeat
-from lapis_sim.core.monitor import Monitor
-from lapis_sim.core.process_state import on_interrupt, rare_collections
-from lapis_sim.core.streams import RandomStreams
+from lapis_sim.engine.clock import Process
+from lapis_sim.engine.events import Event, repeat
+from lapis_sim.engine.streams import RandomStreams
 from lapis_sim.formats.trace_files import open_traces
 from lapis_sim.formats.traces import TraceCache
+from lapis_sim.model.assumptions import Assumptions
+from lapis_sim.parts.gates.think_time import ThinkTime
 from lapis_sim.pools.building import read_machines
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.fleet import Controller, Fleet
 from lapis_sim.pools.group import PoolGroup
 from lapis_sim.pools.pool import Pool, StaticPool
-from lapis_sim.results.collect import collect
+from lapis_sim.recording.collect import collect
+from lapis_sim.recording.notes import count_unused_input, explain_unfinished
 from lapis_sim.results.folder import check_target
-from lapis_sim.results.notes import count_unused_input, explain_unfinished
 from lapis_sim.results.result import Result
+from lapis_sim.running.context import Context
+from lapis_sim.running.monitor import Monitor
 from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling import registry
 from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.settings import plugins
+from lapis_sim.support.errors import InputError, suggest
+from lapis_sim.support.process_state import on_interrupt, rare_collections
 from lapis_sim.workload.feeder import delivery, job_to_queue_scheduler, jobs_of, named_requests
 from lapis_sim.workload.selection import load_trace
-from lapis_sim.workload.think_time import ThinkTime
 
 #: An `async def` that takes the simulator
 ProcessFunction = Callable[["Simulator"], Process]
@@ -283,8 +283,8 @@ class Simulator:
     def _open_monitoring(self, overwrite: bool, stack: ExitStack) -> None:
         settings = self.scenario.monitoring
         if settings.file or settings.tcp or settings.telegraf:
-            from lapis_sim.results.lapis_records import LapisRecords
-            from lapis_sim.results.sinks import open_sinks
+            from lapis_sim.recording.lapis_records import LapisRecords
+            from lapis_sim.recording.sinks import open_sinks
 
             sinks, waiting = (
                 open_sinks(settings, overwrite, self.scenario.inputs, stack),

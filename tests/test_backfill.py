@@ -30,7 +30,7 @@ from support import (
 
 import lapis_sim
 from lapis_sim import DebugLog, Monitor, Simulator
-from lapis_sim.core.profile import Profile
+from lapis_sim.parts.calendar.profile import Profile
 from lapis_sim.scheduling.backfill import easy
 
 POLICIES = ["fcfs", "easy", "easy-sjbf", "conservative"]

@@ -3,8 +3,8 @@ import usim
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lapis_sim.core.clock import ARRIVAL, END, OBSERVE, PASS, Alarm, Clock
-from lapis_sim.core.first_fit import FirstFitList
+from lapis_sim.engine.clock import ARRIVAL, END, OBSERVE, PASS, Alarm, Clock
+from lapis_sim.support.first_fit import FirstFitList
 
 
 def run(clock, *processes):

@@ -27,8 +27,8 @@ from support import (
 )
 
 import lapis_sim
-from lapis_sim.core.clock import PROCESS, Clock
 from lapis_sim.data.network import Channel, Network
+from lapis_sim.engine.clock import PROCESS, Clock
 
 GB = 1e9
 SITE = [machine(8, sitename="s")]

@@ -12,7 +12,7 @@ from support import ROOT, cli, job, machine, scenario, swf, write
 
 import lapis_sim
 from lapis_sim import InputError, Scenario, SweepResult, plan, sweep
-from lapis_sim.study.sweep.comparison import interval
+from lapis_sim.studies.sweep.comparison import interval
 
 JOBS = [(40 * n, 100 + 37 * (n % 7), 1 + n * 5 % 4, 400) for n in range(60)]
 GRID = {"scheduler.name": ["fcfs", "easy"], "procs": [4, 6]}

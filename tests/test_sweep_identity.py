@@ -152,7 +152,7 @@ GRID = {"grid.sites.a.cores": 8}
 DYNAMIC = {"pools.p": {"cores": 8, "dynamic": True}}
 #: The group of its entry points, a definition of `Part`, and settings with NAME for its name
 PARTS = {
-    "estimator": ("estimators", "from lapis_sim.scheduling.estimates import LastTwo as Part", {"scheduler.estimates": "NAME"}),
+    "estimator": ("estimators", "from lapis_sim.parts.estimates import LastTwo as Part", {"scheduler.estimates": "NAME"}),
     "controller": ("controllers", "from lapis_sim.pools.controllers import CostController as Part", DYNAMIC | {"pools.p.controller": "NAME", "pools.p.init": 1}),
     "decorator": ("decorators", "from cobald.decorator.standardiser import Standardiser as Part", DYNAMIC | {"pools.p.decorators": [{"name": "NAME"}]}),
     "monitor": ("monitors", "from lapis_sim import Monitor as Part", {"monitors": ["NAME"]}),
@@ -181,7 +181,7 @@ def test_every_part_is_followed_however_it_is_named(base, part):
 
 
 def test_code_that_a_class_names_by_a_text_is_followed(base):
-    put("estimates.py", "import rules\nfrom lapis_sim.scheduling.estimates import LastTwo")
+    put("estimates.py", "import rules\nfrom lapis_sim.parts.estimates import LastTwo")
     builds = (
         "    def __init__(self, queue): super().__init__(queue, estimates='estimates.py:LastTwo')"
     )

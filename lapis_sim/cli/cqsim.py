@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lapis_sim.cli.options import set_option, together
-from lapis_sim.core.errors import InputError, suggest
+from lapis_sim.support.errors import InputError, suggest
 
 #: Config key: its flags, and help. Those in _LISTS may be repeated, or joined by commas.
 _FLAGS = {
@@ -61,11 +61,11 @@ def cqsim(settings: tuple[str, ...], overwrite: bool, **flags: Any) -> None:
     """Run with CQSim's flags and config files, and write .rst, .ult and .adp."""
     from contextlib import ExitStack
 
+    from lapis_sim.analysis.export import cqsim_files
     from lapis_sim.cli.run import simulate
-    from lapis_sim.results.debug_log import DebugLog
+    from lapis_sim.recording.debug_log import DebugLog
     from lapis_sim.results.folder import check_outputs, write_files
     from lapis_sim.scenario import Scenario, parse_setting
-    from lapis_sim.study.export import cqsim_files
 
     given = _Given(
         {key: ",".join(value) if key in _LISTS else value for key, value in flags.items()}

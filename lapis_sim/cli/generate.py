@@ -101,11 +101,11 @@ def hpc(procs: int, count: int, load: float, seed: int, out: Path, overwrite: bo
 @_output
 def access(trace: Path, seed: int, out: Path, overwrite: bool, **keys: str | None) -> None:
     """Write TRACE as JSON, with input files for each job."""
-    from lapis_sim.core.streams import RandomStreams
+    from lapis_sim.engine.streams import RandomStreams
     from lapis_sim.formats.csv_out import csv_text
     from lapis_sim.formats.trace_files import open_trace
     from lapis_sim.formats.traces_out import as_json
-    from lapis_sim.results.tables import skipped_table
+    from lapis_sim.recording.tables import skipped_table
     from lapis_sim.scenario import Scenario
     from lapis_sim.workload.selection import load_trace
 

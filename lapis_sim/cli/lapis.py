@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lapis_sim.cli.options import output_options, set_option, together
-from lapis_sim.core.errors import InputError
+from lapis_sim.support.errors import InputError
 
 #: They come before the command
 group_options = together(

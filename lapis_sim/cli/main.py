@@ -14,8 +14,8 @@ from lapis_sim.cli.run import run
 from lapis_sim.cli.studies import plan, sweep
 from lapis_sim.cli.traces import filter_, inspect
 from lapis_sim.cli.viewing import explain, report, ui
-from lapis_sim.core.errors import LapisError, printable
-from lapis_sim.core.process_state import rare_collections
+from lapis_sim.support.errors import LapisError, printable
+from lapis_sim.support.process_state import rare_collections
 
 
 class _Commands(click.Group):

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from lapis_sim.cli.options import PATH, overwrite_files_option
-from lapis_sim.core.errors import printable
+from lapis_sim.support.errors import printable
 
 
 @click.command()
@@ -15,8 +15,8 @@ def check(folder: Path) -> None:
 
     Exits with status 1 if something is wrong.
     """
+    from lapis_sim.analysis.check import check
     from lapis_sim.results.result import Result
-    from lapis_sim.study.check import check
 
     result = Result.load(folder)
     if faults := check(result):
@@ -41,6 +41,6 @@ def check(folder: Path) -> None:
 @overwrite_files_option
 def export(folder: Path, kind: str, out: str, overwrite: bool) -> None:
     """Write a result in another tool's format."""
-    from lapis_sim.study.export import export
+    from lapis_sim.analysis.export import export
 
     click.echo("\n".join(f"Wrote {path}" for path in export(folder, kind, out, overwrite)))

@@ -11,8 +11,8 @@ import click
 from lapis_sim.cli.options import build_scenario, output_options, scenario_options
 
 if TYPE_CHECKING:
-    from lapis_sim.core.monitor import Monitor
     from lapis_sim.results.result import Result
+    from lapis_sim.running.monitor import Monitor
     from lapis_sim.scenario import Scenario
     from lapis_sim.simulator import Simulator
 
@@ -29,7 +29,7 @@ def run(out: Path | None, overwrite: bool, verbose: int, **flags: Any) -> None:
 
 
 def watchers(verbose: int) -> list["Monitor"]:
-    from lapis_sim.results.debug_log import DebugLog
+    from lapis_sim.recording.debug_log import DebugLog
 
     return [DebugLog(verbose)] if verbose else []
 
@@ -74,7 +74,7 @@ def _progress() -> Iterator[list["Simulator"]]:
     from rich.live import Live
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    from lapis_sim.core.units import duration
+    from lapis_sim.support.units import duration
 
     bar = Progress("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     task = bar.add_task("Reading", total=None)

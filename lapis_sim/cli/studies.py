@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lapis_sim.cli.options import PATH, build_scenario, scenario_options
-from lapis_sim.core.errors import printable
+from lapis_sim.support.errors import printable
 
 if TYPE_CHECKING:
-    from lapis_sim.study.planning import Trial
-    from lapis_sim.study.sweep.store import SweepResult
+    from lapis_sim.studies.planning import Trial
+    from lapis_sim.studies.sweep.store import SweepResult
 
 _MOST_SHOWN = 40
 
@@ -25,7 +25,7 @@ def sweep(study: Path, out: Path | None, workers: int | None, dask: str | None) 
 
     Only what the folder lacks is run. Exits with status 1 if a point failed.
     """
-    from lapis_sim.study.sweep.running import sweep
+    from lapis_sim.studies.sweep.running import sweep
 
     result = sweep(study, out=out or Path("results", study.stem), workers=workers, dask=dask)
     click.echo(printable(_overview(result)))
@@ -34,7 +34,7 @@ def sweep(study: Path, out: Path | None, workers: int | None, dask: str | None) 
 
 
 def _overview(result: "SweepResult") -> str:
-    from lapis_sim.study.sweep.overview import failures, overview
+    from lapis_sim.studies.sweep.overview import failures, overview
 
     rows, notes = overview(result, _MOST_SHOWN)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -68,7 +68,7 @@ def plan(
     """
     from lapis_sim.results.figures import shown
     from lapis_sim.results.folder import check_target
-    from lapis_sim.study.planning import plan
+    from lapis_sim.studies.planning import plan
 
     def show(trial: "Trial") -> None:
         facts = [f"{name} {shown(name, value)}" for name, value in trial.figures.items()]

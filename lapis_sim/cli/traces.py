@@ -13,7 +13,7 @@ from lapis_sim.cli.options import (
     parse_settings,
     set_option,
 )
-from lapis_sim.core.errors import printable
+from lapis_sim.support.errors import printable
 
 
 @click.command("filter")
@@ -25,7 +25,7 @@ def filter_(out: Path, overwrite: bool, **flags: Any) -> None:
 
     Select and scale with --set workload.anchor=, .count=, .density=, .start= and .start_date=.
     """
-    from lapis_sim.study.filtering import filter_trace
+    from lapis_sim.analysis.filtering import filter_trace
 
     click.echo(printable("\n".join(filter_trace(build_scenario(**flags), out, overwrite))))
 
@@ -35,6 +35,6 @@ def filter_(out: Path, overwrite: bool, **flags: Any) -> None:
 @set_option
 def inspect(file: Path, settings: tuple[str, ...]) -> None:
     """Say what a trace or pool file holds, and what would be skipped or assumed."""
-    from lapis_sim.study.inspecting import inspect_file
+    from lapis_sim.analysis.inspecting import inspect_file
 
     click.echo(inspect_file(file, parse_settings(settings)))

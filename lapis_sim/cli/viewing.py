@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from lapis_sim.cli.options import PATH, overwrite_files_option
-from lapis_sim.core.errors import InputError
+from lapis_sim.support.errors import InputError
 
 
 @click.command()
@@ -24,8 +24,8 @@ def report(
     overwrite: bool,
 ) -> None:
     """Write one HTML page on a run, several runs or a sweep."""
-    from lapis_sim.core import plugins
     from lapis_sim.reporting.page import report
+    from lapis_sim.settings import plugins
 
     if image_format and not images:
         raise click.UsageError("--image-format goes with --images")
@@ -43,7 +43,7 @@ def explain(folder: Path, job_id: str, run_code: bool) -> None:
 
     This replays the run. Give --run-code only for a result that you trust.
     """
-    from lapis_sim.study.explain import explain
+    from lapis_sim.analysis.explain import explain
 
     click.echo(explain(folder, job_id, run_code=run_code))
 

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from lapis_sim.core.clock import ARRIVAL
-from lapis_sim.core.context import Context
-from lapis_sim.core.files import GB, FileUse
-from lapis_sim.core.job import COMPLETED, Job
-from lapis_sim.core.trace import missing
 from lapis_sim.data.cache import Cache
 from lapis_sim.data.job_io import JobIO
 from lapis_sim.data.sites import Sites
 from lapis_sim.data.sources import Sources
 from lapis_sim.data.statistics import DataStatistics
+from lapis_sim.engine.clock import ARRIVAL
+from lapis_sim.model.files import GB, FileUse
+from lapis_sim.model.job import COMPLETED, Job
+from lapis_sim.model.trace import missing
+from lapis_sim.running.context import Context
 
 
 class Connection:

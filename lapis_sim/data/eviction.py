@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from lapis_sim.core import plugins
-from lapis_sim.core.files import FileUse
 from lapis_sim.data.storage import StoredFile
+from lapis_sim.model.files import FileUse
+from lapis_sim.settings import plugins
 
 BUILT_IN = {
     "lru": f"{__name__}:Eviction",

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from lapis_sim.core.clock import END
-from lapis_sim.core.files import FileUse
-from lapis_sim.core.job import KILLED, Job
 from lapis_sim.data.cache import Cache
 from lapis_sim.data.network import Transfer
 from lapis_sim.data.storage import StoredFile
+from lapis_sim.engine.clock import END
+from lapis_sim.model.files import FileUse
+from lapis_sim.model.job import KILLED, Job
 
 if TYPE_CHECKING:
     from lapis_sim.data.connection import Connection

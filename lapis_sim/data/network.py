@@ -11,7 +11,7 @@ from itertools import count
 from math import inf
 from typing import Any
 
-from lapis_sim.core.clock import END, Clock
+from lapis_sim.engine.clock import END, Clock
 
 
 class Channel:

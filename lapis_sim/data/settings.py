@@ -4,8 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.settings import (
+from lapis_sim.settings.typed import (
     CodeName,
     Factor,
     FilePath,
@@ -16,6 +15,7 @@ from lapis_sim.core.settings import (
     Settings,
     Throughput,
 )
+from lapis_sim.support.errors import InputError
 
 
 class LinkSettings(Settings, frozen=True, kw_only=True):

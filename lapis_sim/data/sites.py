@@ -5,16 +5,16 @@ from pathlib import Path
 
 import msgspec
 
-from lapis_sim.core.clock import Clock
-from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.files import whole_bytes
 from lapis_sim.data.cache import Cache
 from lapis_sim.data.eviction import find_eviction
 from lapis_sim.data.network import Channel, Network
 from lapis_sim.data.settings import Data, StorageSettings
 from lapis_sim.data.storage import StoredFile
 from lapis_sim.data.topology import Topology
+from lapis_sim.engine.clock import Clock
 from lapis_sim.formats.storage_files import read_caches, read_content
+from lapis_sim.model.files import whole_bytes
+from lapis_sim.support.errors import InputError, suggest
 
 
 class Sites:

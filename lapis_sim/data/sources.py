@@ -5,13 +5,13 @@ from fnmatch import fnmatchcase
 from typing import Any
 from zlib import crc32
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.files import GB, FileUse
-from lapis_sim.core.memo import Memo
 from lapis_sim.data.cache import Cache
 from lapis_sim.data.network import Channel, Route
 from lapis_sim.data.sites import Sites
 from lapis_sim.data.storage import Storage
+from lapis_sim.model.files import GB, FileUse
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.memo import Memo
 
 
 class Sources:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import nan
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.files import GB, FileUse
 from lapis_sim.data.cache import Cache
 from lapis_sim.data.network import Route
 from lapis_sim.data.sites import Sites
 from lapis_sim.formats.log_lines import Fields, Tags
+from lapis_sim.model.files import GB, FileUse
+from lapis_sim.running.context import Context
 
 _SAMPLES = 1000
 

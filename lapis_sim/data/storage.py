@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from math import inf
 
-from lapis_sim.core.files import whole_bytes
 from lapis_sim.data.network import Channel
 from lapis_sim.data.settings import StorageSettings
+from lapis_sim.model.files import whole_bytes
 
 
 @dataclass(slots=True, eq=False)

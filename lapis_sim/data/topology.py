@@ -5,11 +5,11 @@ from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.files import whole_bytes
-from lapis_sim.core.memo import Memo
 from lapis_sim.data.network import Channel
 from lapis_sim.data.settings import LinkSettings
+from lapis_sim.model.files import whole_bytes
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.memo import Memo
 
 Path = tuple[Channel, ...]
 

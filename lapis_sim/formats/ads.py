@@ -7,13 +7,13 @@ from math import nan
 from pathlib import Path
 from typing import Any
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.memo import Memo
-from lapis_sim.core.values import Expression, Value
 from lapis_sim.formats.columns import renamed
 from lapis_sim.formats.records import Batch
 from lapis_sim.matching.outcomes import outcomes_among
 from lapis_sim.matching.text import NOW, Source, references, to_source
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.memo import Memo
+from lapis_sim.support.values import Expression, Value
 
 Ad = dict[str, Any]
 

@@ -6,14 +6,14 @@ from math import isnan, nan
 from pathlib import Path
 from typing import Any
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError, excerpt
-from lapis_sim.core.memo import Memo
 from lapis_sim.formats.ads import AdBatch, Syntax
 from lapis_sim.formats.job_records import JobRecords, TraceFile
 from lapis_sim.formats.json_ads import decode_json
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.text import read_text
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError, excerpt
+from lapis_sim.support.memo import Memo
 
 _KEYS = re.compile(r'"(nb_res|subtime|profiles)"\s*:', re.IGNORECASE)
 _BATCH = 2048
@@ -22,7 +22,7 @@ _BATCH = 2048
 def find_batsim(path: Path, start: str) -> TraceFile | None:
     if not (start.lstrip().startswith("{") and _KEYS.search(start)):
         return None
-    size = re.search(r'"nb_res"\s*:\s*(\d{1,9})\b', read_text(path, most=limits.JSON), re.I)
+    size = re.search(r'"nb_res"\s*:\s*(\d{1,9})\b', read_text(path, most=bounds.JSON), re.I)
     procs = int(size[1]) if size else None
     return TraceFile(path, "batsim", lambda: _read(path), lambda: _batsim_jobs, procs=procs)
 
@@ -34,7 +34,7 @@ def _lower(path: Path, value: Any, what: str) -> dict[str, Any]:
 
 
 def _read(path: Path) -> Iterator[AdBatch]:
-    text = read_text(path, most=limits.JSON)
+    text = read_text(path, most=bounds.JSON)
     workload = _lower(path, decode_json(path, text.encode(), 1, dict), "the workload")
     jobs, profiles = workload.get("jobs"), workload.get("profiles")
     if not (isinstance(jobs, list) and isinstance(profiles, dict)):
@@ -75,9 +75,9 @@ def _batsim_jobs(batch: Batch, before: int) -> JobRecords:
     jobs.skip(timeless, "its profile is no delay, so its run time depends on a platform")
     submit, numbers = batch.numbers("subtime"), jobs.numbers
     jobs.skip([index for index, time in enumerate(submit) if isnan(time)], "no subtime")
-    numbers["submit"] = jobs.within(submit, "subtime", limits.TIME)
-    numbers["runtime"] = jobs.positive(delays, "run time", limits.TIME)
-    cores = jobs.positive(batch.numbers("res"), "number of resources", limits.CORES)
+    numbers["submit"] = jobs.within(submit, "subtime", bounds.TIME)
+    numbers["runtime"] = jobs.positive(delays, "run time", bounds.TIME)
+    cores = jobs.positive(batch.numbers("res"), "number of resources", bounds.CORES)
     numbers["cores"] = numbers["pieces"] = jobs.request(cores, "res")
     numbers["limit"] = [time if time > 0 else nan for time in batch.numbers("walltime")]
     return jobs

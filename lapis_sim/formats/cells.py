@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from math import isfinite, nan
 
-from lapis_sim.core.values import Value
+from lapis_sim.support.values import Value
 
 MISSING = frozenset({"", "none", "undefined", "null", "nan", "na", "n/a", "#n/a", "unknown", "-"})
 

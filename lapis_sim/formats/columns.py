@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
-from lapis_sim.core.errors import InputError, excerpt, suggest
+from lapis_sim.support.errors import InputError, excerpt, suggest
 
 #: A plain name, HTCondor's, sacct's, and others that mean the same
 _SYNONYMS = [

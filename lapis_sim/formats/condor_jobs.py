@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from math import isnan, nan
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.resources import KIB, MIB
 from lapis_sim.formats.cells import to_amount, whole_ids
 from lapis_sim.formats.file_lists import read_file_lists
 from lapis_sim.formats.job_records import JobRecords, first_positive
 from lapis_sim.formats.lookalikes import unknown_columns
 from lapis_sim.formats.records import Batch
+from lapis_sim.model.resources import KIB, MIB
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
 
 COLUMNS = frozenset(
     "name owner qdate requestcpus requestmemory requestdisk requestwalltime remotewallclocktime "
@@ -126,13 +126,13 @@ def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
     lost = _read_run_time(batch, jobs, starts)
     if isnan(sum(submit)):
         jobs.skip([index for index, time in enumerate(submit) if isnan(time)], "no QDate")
-    for index in [index for index, time in enumerate(submit) if time > limits.TIME]:
+    for index in [index for index, time in enumerate(submit) if time > bounds.TIME]:
         batch.fault(index, "QDate", f"{submit[index]:.0f}", "is too large; give it in seconds")
     for name in filter(batch.__contains__, _RELEASES):
         # A deferred job takes its slot early, and that time is part of its run time.
         releases = map(min, batch.times(name), starts) if starts else batch.times(name)
         arrivals = list(map(max, arrivals, releases))
-    jobs.numbers["submit"] = jobs.within(arrivals, "QDate", limits.TIME)
+    jobs.numbers["submit"] = jobs.within(arrivals, "QDate", bounds.TIME)
     if starts:
         waits = [start - time for start, time in zip(starts, arrivals, strict=True)]
         for index, seconds in lost.items() if started[0] == "JobCurrentStartDate" else ():
@@ -173,8 +173,8 @@ def _read_run_time(batch: Batch, jobs: JobRecords, starts: Sequence[float]) -> d
         jobs.assumed["jobs_run_for_last_attempt_only"] = cut
         if cut:
             jobs.numbers["lost_time"] = [a - b for a, b in zip(total, runtime, strict=True)]
-    jobs.positive(runtime, "wall-clock time", limits.TIME)
-    jobs.numbers["runtime"] = jobs.within(runtime, "RemoteWallClockTime", limits.TIME)
+    jobs.positive(runtime, "wall-clock time", bounds.TIME)
+    jobs.numbers["runtime"] = jobs.within(runtime, "RemoteWallClockTime", bounds.TIME)
     return earlier
 
 
@@ -182,7 +182,7 @@ def _deadlines(batch: Batch, submits: Sequence[float]) -> list[float]:
     """In seconds after the submit."""
     times = zip(batch.times("Deadline"), batch.durations("RelativeDeadline"), submits, strict=True)
     deadlines = [relative if isnan(date) else date - submit for date, relative, submit in times]
-    for index in [index for index, span in enumerate(deadlines) if span < 0 or span > limits.TIME]:
+    for index in [index for index, span in enumerate(deadlines) if span < 0 or span > bounds.TIME]:
         cause = "s after the submit; for a duration, use the column RelativeDeadline"
         deadlines[index] = batch.fault(index, "the deadline lies", f"{deadlines[index]:g}", cause)
     return deadlines
@@ -213,7 +213,7 @@ def _requested(batch: Batch, jobs: JobRecords, resource: str, unit: float = 1.0)
 
 def _read_requests(batch: Batch, jobs: JobRecords) -> None:
     numbers = jobs.numbers
-    cores = jobs.within(_requested(batch, jobs, "Cpus"), "RequestCpus", limits.CORES)
+    cores = jobs.within(_requested(batch, jobs, "Cpus"), "RequestCpus", bounds.CORES)
     cores = jobs.request(cores, "RequestCpus")
     if not all(cores):
         jobs.assumed["jobs_given_one_core"] = [i for i, count in enumerate(cores) if not count]
@@ -267,7 +267,7 @@ def _hosts(batch: Batch) -> list[float]:
     universes = batch.numbers_if_all_are("JobUniverse") or [nan] * len(batch)
     return [
         float(int(count))
-        if 1 < count <= limits.DRONES and (each in _PARALLEL or isnan(each) or index in parallel)
+        if 1 < count <= bounds.DRONES and (each in _PARALLEL or isnan(each) or index in parallel)
         else 1.0
         for index, (count, each) in enumerate(zip(counts, universes, strict=True))
     ]

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from lapis_sim.core.errors import InputError, excerpt
 from lapis_sim.formats.text import read_text
+from lapis_sim.support.errors import InputError, excerpt
 
 _PARAMETERS = {
     "size": "depth",

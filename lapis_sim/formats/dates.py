@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime, time, tzinfo
 from functools import cached_property, lru_cache
 
-from lapis_sim.core.errors import InputError, excerpt
+from lapis_sim.support.errors import InputError, excerpt
 
 #: What a date has and a number has not
 DATE_LIKE = re.compile(r":|\d[-/]\d+[-/]\d|\d\.\d\d?\.\d|[A-Za-z]{3}|\dT\d")

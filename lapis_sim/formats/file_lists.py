@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import msgspec
 
-from lapis_sim.core import limits
-from lapis_sim.core.files import GB, FileUse, Inputs, whole_bytes
 from lapis_sim.formats.records import Batch
+from lapis_sim.model.files import GB, FileUse, Inputs, whole_bytes
+from lapis_sim.support import bounds
 
-_Size = Annotated[float, msgspec.Meta(ge=0, le=limits.AMOUNT)]
+_Size = Annotated[float, msgspec.Meta(ge=0, le=bounds.AMOUNT)]
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):

@@ -6,12 +6,12 @@ from itertools import chain
 from math import ceil, isnan
 from pathlib import Path
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.files import Inputs
 from lapis_sim.formats.detect import Reader
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.text import stamp
+from lapis_sim.model.files import Inputs
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
 
 
 @dataclass
@@ -61,7 +61,7 @@ class JobRecords:
 
     def request(self, values: Sequence[float], name: str, unit: float = 1.0) -> Sequence[float]:
         """Whole amounts of a requested resource, zero where none is given."""
-        values = self.within(values, name, limits.AMOUNT)
+        values = self.within(values, name, bounds.AMOUNT)
         if all(map(float.is_integer, values)):
             return values if unit == 1 else [value * unit for value in values]
         return [0.0 if isnan(value) else float(ceil(value * unit)) for value in values]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.resources import KIB, MIB
 from lapis_sim.formats.ads import AdBatch, Syntax
 from lapis_sim.formats.text import read_text
+from lapis_sim.model.resources import KIB, MIB
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
 
 _TEXTS = {
     "name": "JobName",
@@ -30,7 +30,7 @@ def read_jsdl(path: Path) -> Iterator[AdBatch]:
     """One JobDefinition, or several under any root."""
     from defusedxml import ElementTree
 
-    text = read_text(path, limits.JSON)
+    text = read_text(path, bounds.JSON)
     try:
         root = ElementTree.fromstring(text, forbid_dtd=True)
     except ElementTree.ParseError as error:

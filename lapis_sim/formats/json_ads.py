@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.values import Expression
 from lapis_sim.formats.ads import AdBatch, Syntax
 from lapis_sim.formats.text import read_text
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.values import Expression
 
 _BATCH = 2048
 
@@ -29,7 +29,7 @@ def _from_json(cell: Any) -> Any:
 
 def read_json(path: Path, renames: Mapping[str, str] = {}) -> Iterator[AdBatch]:
     """A list of objects, or one object a line."""
-    data = read_text(path, limits.JSON).encode()
+    data = read_text(path, bounds.JSON).encode()
     records: list[bytes | msgspec.Raw]
     if data.lstrip().startswith(b"["):
         records = decode_json(path, data, 1, list[msgspec.Raw])

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError, excerpt
-from lapis_sim.core.memo import Memo
-from lapis_sim.core.values import Expression, Value
 from lapis_sim.formats.ads import Ad, AdBatch, Syntax
 from lapis_sim.formats.text import blocks
 from lapis_sim.matching.text import from_old_syntax
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError, excerpt
+from lapis_sim.support.memo import Memo
+from lapis_sim.support.values import Expression, Value
 
 ATTRIBUTE = re.compile(r"^[ \t]*([A-Za-z_][\w.]*)[ \t]*=")
 #: An empty line or a history file's banner
@@ -73,7 +73,7 @@ def _paragraphs(path: Path, skip: int) -> Iterator[list[tuple[int, str]]]:
         if len(rest) > _BLOCK and (joints := _joints(rows := rest.split("\n"))[:-1]):
             parts += ["\n".join(rows[: joints[-1]]), "\n"]
             rest = "\n".join(rows[joints[-1] :])
-        if len(rest) > 4 * limits.LINE_LENGTH:
+        if len(rest) > 4 * bounds.LINE_LENGTH:
             raise InputError.at(path, line, "the ad does not end; put an empty line between ads")
         *starts, line = accumulate([part.count("\n") for part in parts], initial=line)
         yield list(zip(starts[::2], parts[::2], strict=True))

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from lapis_sim.core.errors import InputError, excerpt
+from lapis_sim.support.errors import InputError, excerpt
 
 _HISTORY = "export the jobs with `condor_history -long`"
 _STATUS = "export the machines with `condor_status -long`"

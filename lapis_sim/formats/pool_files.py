@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from math import inf, isnan
 from pathlib import Path
 
-from lapis_sim.core import limits
-from lapis_sim.core.assumptions import Assumptions
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.resources import KIB, MIB
-from lapis_sim.core.values import Value
 from lapis_sim.formats import slots
 from lapis_sim.formats.detect import find_reader, start_of
 from lapis_sim.formats.lookalikes import refuse_lookalike
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.swf import find_swf
+from lapis_sim.model.assumptions import Assumptions
+from lapis_sim.model.resources import KIB, MIB
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.values import Value
 
 _COLUMNS = frozenset(
     "count totalslotcpus totalslotmemory totalslotdisk sitename name cpus memory disk "
@@ -155,7 +155,7 @@ def _read(batch: Batch) -> Iterator[tuple[int, Machines]]:
         for resource, choices in amounts.items():
             stated = [(n, unit, values[index]) for n, unit, values in choices]
             for name, unit, amount in [each for each in stated if not isnan(each[2])][:1]:
-                if not 0 <= amount <= (limits.CORES if resource == "cores" else limits.AMOUNT):
+                if not 0 <= amount <= (bounds.CORES if resource == "cores" else bounds.AMOUNT):
                     raise InputError.at(batch.path, line, f"{name} cannot be {amount:g}")
                 resources[resource] = amount * unit
         count = inf if isnan(counts[index]) else counts[index]

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from math import nan
 from pathlib import Path
 
-from lapis_sim.core.errors import InputError, excerpt
-from lapis_sim.core.values import Value
 from lapis_sim.formats.cells import MISSING, to_number, to_seconds
 from lapis_sim.formats.dates import DATE_LIKE, Dates
+from lapis_sim.support.errors import InputError, excerpt
+from lapis_sim.support.values import Value
 
 
 class Batch(ABC):

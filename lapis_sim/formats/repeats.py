@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from lapis_sim.core.trace import Trace
 from lapis_sim.formats.job_records import JobRecords
+from lapis_sim.model.trace import Trace
 
 #: In SWF: a part of a job that goes on later, and the last part of one that completed or failed
 _PARTS = (2, 3, 4)

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lapis_sim.core.assumptions import Assumptions
-from lapis_sim.core.values import Expression, Value
 from lapis_sim.matching.text import references
+from lapis_sim.model.assumptions import Assumptions
+from lapis_sim.support.values import Expression, Value
 
 Ad = dict[str, Value]
 

@@ -6,16 +6,16 @@ from functools import partial
 from math import ceil, gcd, isnan, nan
 from pathlib import Path
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.memo import Memo
-from lapis_sim.core.resources import KIB, MIB
 from lapis_sim.formats.cells import to_amount, to_seconds, whole_ids
 from lapis_sim.formats.columns import letters, renames
 from lapis_sim.formats.dates import Dates
 from lapis_sim.formats.job_records import JobRecords, TraceFile, first_positive
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.sacct_table import SacctTable
+from lapis_sim.model.resources import KIB, MIB
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.memo import Memo
 
 _COLUMNS = frozenset(
     "jobid jobidraw user submit eligible start end elapsed elapsedraw state nnodes allocnodes "
@@ -95,7 +95,7 @@ class _SacctJobs:
             batch.parsed("AllocTRES", partial(_tres, "node", _count)),
             *(batch.parsed(name, _count) for name in ("AllocNodes", "NNodes")),
         )
-        cores = jobs.request(jobs.positive(cores, "number of cores", limits.CORES), "cores")
+        cores = jobs.request(jobs.positive(cores, "number of cores", bounds.CORES), "cores")
         minutes = [60 * limit for limit in batch.parsed("TimelimitRaw", _count)]
         jobs.numbers["limit"] = first_positive(minutes, batch.parsed("Timelimit", _seconds))
         jobs.numbers["cpu_time"] = batch.parsed("TotalCPU", _seconds)
@@ -153,8 +153,8 @@ class _SacctJobs:
             paused = batch.parsed("Suspended", _seconds)
             elapsed = [a + b if b > 0 else a for a, b in zip(elapsed, paused, strict=True)]
         batch.dates.witness(starts, ends, elapsed)
-        jobs.numbers["runtime"] = jobs.positive(runtime, "run time", limits.TIME)
-        jobs.numbers["submit"] = jobs.positive(arrivals, "submit time", limits.TIME)
+        jobs.numbers["runtime"] = jobs.positive(runtime, "run time", bounds.TIME)
+        jobs.numbers["submit"] = jobs.positive(arrivals, "submit time", bounds.TIME)
         jobs.numbers["recorded_wait"] = [
             start - time if start >= time else nan
             for start, time in zip(starts, arrivals, strict=True)

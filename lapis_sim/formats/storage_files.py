@@ -5,10 +5,10 @@ from math import isnan
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.files import whole_bytes
 from lapis_sim.formats.detect import find_reader, start_of
+from lapis_sim.model.files import whole_bytes
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
 
 
 class Content(NamedTuple):
@@ -39,8 +39,8 @@ def _rows(
                 if name not in row:
                     raise InputError.at(path, line, f"{name} is missing")
             for name in numbers:
-                least = -limits.TIME if name in ("cachedsince", "lastaccessed") else 0
-                if not least <= row.get(name, 0) <= limits.AMOUNT:
+                least = -bounds.TIME if name in ("cachedsince", "lastaccessed") else 0
+                if not least <= row.get(name, 0) <= bounds.AMOUNT:
                     raise InputError.at(path, line, f"{name} cannot be {row[name]:g}")
             yield line, row
 

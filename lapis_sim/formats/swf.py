@@ -6,13 +6,13 @@ from functools import partial
 from math import nan
 from pathlib import Path
 
-from lapis_sim.core import limits
-from lapis_sim.core.resources import KIB
 from lapis_sim.formats.cells import whole_ids
 from lapis_sim.formats.columns import letters
 from lapis_sim.formats.job_records import JobRecords, TraceFile, all_within
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.table import Table, split_line
+from lapis_sim.model.resources import KIB
+from lapis_sim.support import bounds
 
 #: The 18 fields, under the names by which expressions and filters know them
 FIELDS = (
@@ -70,9 +70,9 @@ class _SwfJobs:
         ids = whole_ids(batch.texts("JobNumber"))
         jobs = JobRecords(ids, _names(batch, "Owner"), sources=[""] * len(batch))
         submit = batch.numbers("SubmitTime")
-        if not all_within(submit, 0, limits.TIME):
+        if not all_within(submit, 0, bounds.TIME):
             submit = self._with_parts(jobs.ids, submit)
-            unusable = [i for i, time in enumerate(submit) if not 0 <= time <= limits.TIME]
+            unusable = [i for i, time in enumerate(submit) if not 0 <= time <= bounds.TIME]
             jobs.skip(unusable, "no valid submit time")
         self._last = jobs.ids[-1], submit[-1]
         epoch = self._epoch
@@ -106,12 +106,12 @@ def _names(batch: Batch, field: str) -> Sequence[str]:
 
 def _read_requests(batch: Batch, jobs: JobRecords) -> None:
     numbers = jobs.numbers
-    numbers["runtime"] = jobs.positive(batch.numbers("RunTime"), "run time", limits.TIME)
+    numbers["runtime"] = jobs.positive(batch.numbers("RunTime"), "run time", bounds.TIME)
     cores = batch.numbers("RequestedProcessors")
     if not min(cores) > 0:
         allocated = batch.numbers("AllocatedProcessors")
         cores = [asked if asked > 0 else got for asked, got in zip(cores, allocated, strict=True)]
-    cores = jobs.positive(cores, "number of processors", limits.CORES)
+    cores = jobs.positive(cores, "number of processors", bounds.CORES)
     if not all(map(float.is_integer, cores)):
         cores = jobs.request(cores, "processors")
     numbers["cores"] = numbers["pieces"] = cores

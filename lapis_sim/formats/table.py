@@ -10,13 +10,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Self
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.memo import Memo
-from lapis_sim.core.values import Value
 from lapis_sim.formats.cells import AMBIGUOUS, decimal_mark, to_number, to_value
 from lapis_sim.formats.columns import letters, renamed
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.text import blocks
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.memo import Memo
+from lapis_sim.support.values import Value
 
 #: Runs of spaces and tabs
 BLANKS = " "

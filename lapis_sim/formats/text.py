@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
 
 #: Small enough for the cells of a block to stay in the processor's cache
 _BLOCK = 1 << 16
@@ -36,7 +36,7 @@ def open_text(path: Path, errors: str = "backslashreplace") -> Iterator[IO[str]]
         raise InputError.at(path, None, f"cannot be read: {error}") from None
 
 
-def read_text(path: Path, most: int = limits.SETTINGS) -> str:
+def read_text(path: Path, most: int = bounds.SETTINGS) -> str:
     """The whole text. It is read in parts, so that a small archive cannot fill the memory."""
     parts: list[str] = []
     with open_text(path, errors="replace") as file:  # in JSON and TOML a backslash is syntax
@@ -51,12 +51,12 @@ def blocks(path: Path, skip: int = 0, size: int = _BLOCK) -> Iterator[tuple[int,
     """The text after `skip` lines, in blocks of whole lines, each with its first line's number."""
     with open_text(path) as file:
         for _ in range(skip):
-            file.readline(limits.LINE_LENGTH)
+            file.readline(bounds.LINE_LENGTH)
         line = skip + 1
         while block := file.read(size):
-            rest = file.readline(limits.LINE_LENGTH)
-            if len(rest) == limits.LINE_LENGTH:
-                cause = f"the line is longer than {limits.LINE_LENGTH:,} characters"
+            rest = file.readline(bounds.LINE_LENGTH)
+            if len(rest) == bounds.LINE_LENGTH:
+                cause = f"the line is longer than {bounds.LINE_LENGTH:,} characters"
                 raise InputError.at(path, line + block.count("\n"), cause)
             block += rest
             yield line, block

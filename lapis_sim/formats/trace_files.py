@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from lapis_sim.core.errors import InputError
 from lapis_sim.formats import condor_jobs
 from lapis_sim.formats.batsim import find_batsim
 from lapis_sim.formats.columns import is_htcondors, letters, refuse_unknown, renames
@@ -13,6 +12,7 @@ from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.lookalikes import header_of, refuse_lookalike, unknown_columns
 from lapis_sim.formats.slurm import find_sacct
 from lapis_sim.formats.swf import find_swf
+from lapis_sim.support.errors import InputError
 
 
 def open_traces(paths: Iterable[str], columns: Mapping[str, str] = {}) -> list[TraceFile]:

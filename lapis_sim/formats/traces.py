@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
-from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.memo import Bounded
-from lapis_sim.core.trace import Skipped, Trace
-from lapis_sim.core.values import Value
 from lapis_sim.formats.dates import Dates, clocks_may_change, likely_zone, time_zone
 from lapis_sim.formats.job_records import JobRecords, TraceFile
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.repeats import Repeats
 from lapis_sim.matching.outcomes import outcomes_among
+from lapis_sim.model.trace import Skipped, Trace
+from lapis_sim.support.errors import InputError, suggest
+from lapis_sim.support.memo import Bounded
+from lapis_sim.support.values import Value
 
 _ADVICE = ' (to pass over such records, set workload.bad_records = "skip")'
 

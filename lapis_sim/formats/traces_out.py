@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from lapis_sim.core.resources import KIB, MIB
-from lapis_sim.core.trace import Trace
-from lapis_sim.core.values import Expression, Value
 from lapis_sim.formats.file_lists import as_file_list
 from lapis_sim.formats.swf import FIELDS
 from lapis_sim.formats.swf_out import numbered, swf_text
+from lapis_sim.model.resources import KIB, MIB
+from lapis_sim.model.trace import Trace
+from lapis_sim.support.values import Expression, Value
 
 #: What they say is in the submit, the run time and the requests that are written
 _FOLDED_IN = (

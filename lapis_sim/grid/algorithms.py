@@ -5,9 +5,9 @@ from heapq import heapify, heappop, heappush
 from itertools import groupby
 from math import inf
 
-from lapis_sim.core.job import Job
 from lapis_sim.grid.site import Site
 from lapis_sim.grid.views import View
+from lapis_sim.model.job import Job
 
 BUILT_IN = {
     "random": f"{__name__}:RandomSite",

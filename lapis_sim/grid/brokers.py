@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from lapis_sim.core.clock import PROCESS
-from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.job import WAITING, Job
+from lapis_sim.engine.clock import PROCESS
 from lapis_sim.grid.services import AsynchronousService, HybridService
 from lapis_sim.grid.site import Proposal, Site
 from lapis_sim.grid.views import FullView, View
+from lapis_sim.model.job import WAITING, Job
+from lapis_sim.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from lapis_sim.grid.grid import Grid

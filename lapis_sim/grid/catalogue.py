@@ -5,12 +5,12 @@ from itertools import chain
 from math import inf
 from typing import TYPE_CHECKING
 
-from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.files import GB, whole_bytes
 from lapis_sim.data.storage import StoredFile
 from lapis_sim.grid.reservations import Part
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Lease, Site
+from lapis_sim.model.files import GB, whole_bytes
+from lapis_sim.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from lapis_sim.grid.grid import Grid

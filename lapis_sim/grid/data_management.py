@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from math import inf
 from typing import TYPE_CHECKING
 
-from lapis_sim.core.job import Job
-from lapis_sim.core.memo import Memo
-from lapis_sim.core.profile import earliest_in_all
 from lapis_sim.grid.reservations import UNLIMITED, Part
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Move, Node, Proposal, Site, Way
+from lapis_sim.model.job import Job
+from lapis_sim.parts.calendar.profile import earliest_in_all
+from lapis_sim.support.memo import Memo
 
 if TYPE_CHECKING:
     from lapis_sim.grid.grid import Grid

@@ -6,12 +6,6 @@ from collections.abc import Callable, Hashable
 from math import inf
 from typing import Any
 
-from lapis_sim.core import plugins
-from lapis_sim.core.context import Context
-from lapis_sim.core.description import describe_job
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.job import COMPLETED, Job
-from lapis_sim.core.memo import Bounded
 from lapis_sim.data.cache import Cache
 from lapis_sim.data.eviction import Eviction
 from lapis_sim.data.settings import StorageSettings
@@ -26,6 +20,12 @@ from lapis_sim.grid.services import AsynchronousService
 from lapis_sim.grid.settings import GridSettings
 from lapis_sim.grid.site import Node, Proposal, Site
 from lapis_sim.grid.transfers import TransferService
+from lapis_sim.model.description import describe_job
+from lapis_sim.model.job import COMPLETED, Job
+from lapis_sim.running.context import Context
+from lapis_sim.settings import plugins
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.memo import Bounded
 
 
 class Grid:

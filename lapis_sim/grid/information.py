@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from lapis_sim.core.events import repeat
-from lapis_sim.core.job import Job
-from lapis_sim.core.profile import Profile
+from lapis_sim.engine.events import repeat
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Node, Site
+from lapis_sim.model.job import Job
+from lapis_sim.parts.calendar.profile import Profile
 
 if TYPE_CHECKING:
     from lapis_sim.grid.grid import Grid

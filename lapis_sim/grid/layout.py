@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from lapis_sim.core.errors import InputError
 from lapis_sim.data.settings import Data, LinkSettings, StorageSettings
 from lapis_sim.grid.settings import GridSettings, SiteSettings, TopologySettings
 from lapis_sim.pools.settings import PoolSettings, Terms
+from lapis_sim.support.errors import InputError
 
 _MOST_SITES = 10_000
 _Layout = tuple[dict[str, SiteSettings], dict[str, LinkSettings]]

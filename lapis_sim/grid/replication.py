@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from lapis_sim.core.clock import PROCESS
+from lapis_sim.engine.clock import PROCESS
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Site
 

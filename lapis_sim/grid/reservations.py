@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from lapis_sim.core.clock import PROCESS
-from lapis_sim.core.errors import PolicyError
-from lapis_sim.core.profile import Profile
+from lapis_sim.engine.clock import PROCESS
 from lapis_sim.grid.services import SynchronousService
+from lapis_sim.parts.calendar.profile import Profile
+from lapis_sim.support.errors import PolicyError
 
 if TYPE_CHECKING:
     from lapis_sim.grid.grid import Grid

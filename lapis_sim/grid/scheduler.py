@@ -5,18 +5,18 @@ from typing import Any
 
 import usim
 
-from lapis_sim.core.clock import PROCESS
-from lapis_sim.core.job import STARTING, WAITING, Job
-from lapis_sim.core.settings import Count
-from lapis_sim.core.units import moment
 from lapis_sim.data.sites import Sites
+from lapis_sim.engine.clock import PROCESS
 from lapis_sim.grid.data_management import NO_BANDWIDTH
 from lapis_sim.grid.grid import Grid
 from lapis_sim.grid.settings import GridSettings
 from lapis_sim.grid.site import Node, Proposal, Site
+from lapis_sim.model.job import STARTING, WAITING, Job
+from lapis_sim.parts.placement.pieces import NoMatch
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.base import Hindrance, JobScheduler
-from lapis_sim.scheduling.placement import NoMatch
+from lapis_sim.settings.typed import Count
+from lapis_sim.support.units import moment
 
 
 class GridScheduler(JobScheduler):

@@ -3,7 +3,7 @@
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
-from lapis_sim.core.clock import PASS, PROCESS, Alarm
+from lapis_sim.engine.clock import PASS, PROCESS, Alarm
 
 if TYPE_CHECKING:
     from lapis_sim.grid.grid import Grid

@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.settings import (
+from lapis_sim.settings.typed import (
     CodeName,
     Factor,
     Gigabytes,
@@ -15,6 +14,7 @@ from lapis_sim.core.settings import (
     Settings,
     Throughput,
 )
+from lapis_sim.support.errors import InputError
 
 _SiteCount = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
 

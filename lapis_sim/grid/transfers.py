@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lapis_sim.core.clock import END, PROCESS
-from lapis_sim.core.errors import PolicyError
 from lapis_sim.data.storage import StoredFile
+from lapis_sim.engine.clock import END, PROCESS
 from lapis_sim.grid.reservations import Part, Reservation
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Lease, Move, Site
+from lapis_sim.support.errors import PolicyError
 
 if TYPE_CHECKING:
     from lapis_sim.grid.grid import Grid

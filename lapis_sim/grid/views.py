@@ -3,8 +3,8 @@
 from math import inf
 from typing import TYPE_CHECKING
 
-from lapis_sim.core.job import Job
 from lapis_sim.grid.site import Proposal, Site
+from lapis_sim.model.job import Job
 
 if TYPE_CHECKING:
     from lapis_sim.grid.grid import Grid

@@ -6,12 +6,6 @@ from math import ceil, inf
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.files import GB
-from lapis_sim.core.job import Job
-from lapis_sim.core.resources import KIB, MIB
-from lapis_sim.core.values import POLICY_ATTRIBUTES, Expression, Value
 from lapis_sim.matching.outcomes import while_waiting
 from lapis_sim.matching.text import (
     DRAW_RANGE,
@@ -23,6 +17,12 @@ from lapis_sim.matching.text import (
     references,
     to_source,
 )
+from lapis_sim.model.files import GB
+from lapis_sim.model.job import Job
+from lapis_sim.model.resources import KIB, MIB
+from lapis_sim.running.context import Context
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.values import POLICY_ATTRIBUTES, Expression, Value
 
 CLOCK = NOW.lower()
 _UNITS = {"memory": MIB, "disk": KIB}

@@ -11,10 +11,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.job import Job
-from lapis_sim.core.memo import Bounded, Memo
-from lapis_sim.core.values import Value
 from lapis_sim.matching import library
 from lapis_sim.matching.attributes import (
     CLOCK,
@@ -28,6 +24,10 @@ from lapis_sim.matching.formula import Formula, Values, picker
 from lapis_sim.matching.implied import ImpliedClauses
 from lapis_sim.matching.matchmaker import JobView, Matchmaker, Order, Rank
 from lapis_sim.matching.text import NOW, Source, clauses, is_literal, references, simulated
+from lapis_sim.model.job import Job
+from lapis_sim.running.context import Context
+from lapis_sim.support.memo import Bounded, Memo
+from lapis_sim.support.values import Value
 
 _Clause = Formula[bool]
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError, excerpt
-from lapis_sim.core.values import Expression
 from lapis_sim.matching.text import from_old_syntax, is_open, split
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError, excerpt
+from lapis_sim.support.values import Expression
 
 _ASSIGNMENT = re.compile(r"\s*(?:\+|MY\.)?([A-Za-z_][\w.]*)\s*=(?![=?!])\s*(.*)", re.I | re.DOTALL)
 _BLOCK = re.compile(r"^[ \t]*([\w.]+)[ \t]*@=(\w+)[ \t]*\n(.*?)^[ \t]*@\2[ \t]*$", re.M | re.DOTALL)
@@ -78,7 +78,7 @@ def expand(text: str, macros: Mapping[str, str]) -> str:
             raise InputError(f"{macro[0]} is not defined; paste the line that defines it too")
         return value
 
-    for _ in range(limits.EXPRESSION_NESTING):
+    for _ in range(bounds.EXPRESSION_NESTING):
         if not _MACRO.search(text):
             return text
         _bounded(text, extra=sum(len(replacement(macro)) for macro in _MACRO.finditer(text)))
@@ -87,8 +87,8 @@ def expand(text: str, macros: Mapping[str, str]) -> str:
 
 
 def _bounded(text: str, extra: int = 0) -> str:
-    if len(text) + extra > limits.EXPRESSION_LENGTH:
-        raise InputError(f"an expression is longer than {limits.EXPRESSION_LENGTH:,} characters")
+    if len(text) + extra > bounds.EXPRESSION_LENGTH:
+        raise InputError(f"an expression is longer than {bounds.EXPRESSION_LENGTH:,} characters")
     return text
 
 

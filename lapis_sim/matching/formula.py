@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
-from lapis_sim.core.job import Job
-from lapis_sim.core.memo import Memo
 from lapis_sim.matching.attributes import Attributes, Dependencies
 from lapis_sim.matching.library import Evaluator
 from lapis_sim.matching.text import Source
+from lapis_sim.model.job import Job
+from lapis_sim.support.memo import Memo
 
 _T = TypeVar("_T")
 

@@ -1,7 +1,7 @@
 """Clauses that hold wherever the request fits. `condor_submit` adds them to every job."""
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.resources import KIB, MIB, Capacity
+from lapis_sim.model.resources import KIB, MIB, Capacity
+from lapis_sim.running.context import Context
 
 
 class ImpliedClauses:

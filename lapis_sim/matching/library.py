@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from lapis_sim.core.errors import InputError, excerpt
 from lapis_sim.matching.text import Source, check_size
+from lapis_sim.support.errors import InputError, excerpt
 
 try:
     # htcondor2 comes first: it lets unscoped names fall through to TARGET, and adds functions.

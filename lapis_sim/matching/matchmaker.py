@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple
 
-from lapis_sim.core.job import Job
-from lapis_sim.core.memo import Memo
+from lapis_sim.model.job import Job
+from lapis_sim.support.memo import Memo
 
 #: Lower is better
 Order = tuple[float, ...]

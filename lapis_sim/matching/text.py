@@ -6,9 +6,9 @@ from math import isfinite
 from typing import NamedTuple
 from zlib import crc32
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.values import Expression, Value
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
+from lapis_sim.support.values import Expression, Value
 
 #: An attribute as the library gets it: an integer, source text, or None if it is absent.
 #: As dictionary keys, 1, 1.0 and True would be one value, while ClassAds tell them apart.
@@ -73,10 +73,10 @@ def _depths(tokens: list[str]) -> list[int]:
 
 
 def check_size(text: str) -> None:
-    if len(text) > limits.EXPRESSION_LENGTH:
-        raise InputError(f"an expression is longer than {limits.EXPRESSION_LENGTH:,} characters")
-    if max(_depths(_tokens(text)), default=0) > limits.EXPRESSION_NESTING:
-        raise InputError(f"an expression nests deeper than {limits.EXPRESSION_NESTING} levels")
+    if len(text) > bounds.EXPRESSION_LENGTH:
+        raise InputError(f"an expression is longer than {bounds.EXPRESSION_LENGTH:,} characters")
+    if max(_depths(_tokens(text)), default=0) > bounds.EXPRESSION_NESTING:
+        raise InputError(f"an expression nests deeper than {bounds.EXPRESSION_NESTING} levels")
 
 
 def split(text: str, separator: str) -> list[str]:

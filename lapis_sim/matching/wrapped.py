@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lapis_sim.core.job import Job
 from lapis_sim.matching.attributes import Attributes
+from lapis_sim.model.job import Job
 
 
 class WrappedClassAd:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from lapis_sim.core.context import Scheduling
-from lapis_sim.core.job import EVICTED, WAITING, Job
-from lapis_sim.core.memo import Bounded
-from lapis_sim.core.monitor import Monitor
+from lapis_sim.model.job import EVICTED, WAITING, Job
 from lapis_sim.pools.pool import Pool
+from lapis_sim.running.context import Scheduling
+from lapis_sim.running.monitor import Monitor
+from lapis_sim.support.memo import Bounded
 
 #: For each pool, the drones that one job takes; 0 where it cannot run
 Loads = tuple[float, ...]

@@ -6,15 +6,15 @@ from itertools import count
 from math import inf
 from pathlib import Path
 
-from lapis_sim.core import limits
-from lapis_sim.core.assumptions import Assumptions
-from lapis_sim.core.context import Scheduling
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.resources import MIB
 from lapis_sim.formats.pool_files import Machines, read_pool, without_repeats
+from lapis_sim.model.assumptions import Assumptions
+from lapis_sim.model.resources import MIB
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.settings import PoolSettings
+from lapis_sim.running.context import Scheduling
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
 
 _OF_GROUPS = ("members", "controller", "controller_settings", "decorators", "dynamic")
 
@@ -46,9 +46,9 @@ def read_machines(
     at_start = sum(row.count for name in static for row in machines[name])
     if (
         at_start + sum(pools[name].init * len(rows) for name, rows in machines.items())
-        > limits.DRONES
+        > bounds.DRONES
     ):
-        raise InputError(f"the pools have more than {limits.DRONES:,} drones")
+        raise InputError(f"the pools have more than {bounds.DRONES:,} drones")
     return machines
 
 

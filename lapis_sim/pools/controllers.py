@@ -6,13 +6,13 @@ from math import ceil
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from lapis_sim.core import plugins
-from lapis_sim.core.clock import CONTROL, PROCESS, Alarm, Process
-from lapis_sim.core.context import Context
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.settings import Fraction, Period
+from lapis_sim.engine.clock import CONTROL, PROCESS, Alarm, Process
 from lapis_sim.pools.backlog import Backlog
 from lapis_sim.pools.group import members_of
+from lapis_sim.running.context import Context
+from lapis_sim.settings import plugins
+from lapis_sim.settings.typed import Fraction, Period
+from lapis_sim.support.errors import InputError
 
 CONTROLLERS = {
     "linear": "cobald.controller.linear:LinearController",

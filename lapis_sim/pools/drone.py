@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 import usim
 
-from lapis_sim.core.clock import END
-from lapis_sim.core.context import Context, Scheduling
-from lapis_sim.core.job import COMPLETED, EVICTED, KILLED, RUNNING, STARTING, Job
-from lapis_sim.core.resources import Capacity, Resources, describe
-from lapis_sim.core.values import Value
+from lapis_sim.engine.clock import END
+from lapis_sim.model.job import COMPLETED, EVICTED, KILLED, RUNNING, STARTING, Job
+from lapis_sim.model.resources import Capacity, Resources, describe
+from lapis_sim.running.context import Context, Scheduling
+from lapis_sim.support.values import Value
 
 
 class Connection(Protocol):

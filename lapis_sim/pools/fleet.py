@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from lapis_sim.core.clock import Process
-from lapis_sim.core.context import Scheduling
-from lapis_sim.core.errors import InputError, suggest
+from lapis_sim.engine.clock import Process
 from lapis_sim.formats.pool_files import Machines
 from lapis_sim.pools.backlog import Backlog
 from lapis_sim.pools.building import build_pools
@@ -13,6 +11,8 @@ from lapis_sim.pools.group import PoolGroup, members_of
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.provisioner import Provisioner
 from lapis_sim.pools.settings import Part, PoolSettings
+from lapis_sim.running.context import Scheduling
+from lapis_sim.support.errors import InputError, suggest
 
 Controller = str | Callable[..., Any] | None
 

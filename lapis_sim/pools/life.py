@@ -4,11 +4,11 @@ from collections.abc import Callable
 from math import ceil, inf
 from typing import TYPE_CHECKING, Protocol
 
-from lapis_sim.core.clock import END, PROCESS
-from lapis_sim.core.context import Context
-from lapis_sim.core.distributions import draw
+from lapis_sim.engine.clock import END, PROCESS
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.settings import Downtime, Terms
+from lapis_sim.running.context import Context
+from lapis_sim.settings.distributions import draw
 
 if TYPE_CHECKING:
     from random import Random

@@ -8,15 +8,15 @@ from math import ceil, floor, inf, isnan
 
 import usim
 
-from lapis_sim.core import limits
-from lapis_sim.core.clock import PROCESS
-from lapis_sim.core.context import Context
-from lapis_sim.core.distributions import mean_of
-from lapis_sim.core.errors import PolicyError
+from lapis_sim.engine.clock import PROCESS
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.life import Lives
 from lapis_sim.pools.load import PoolLoad
 from lapis_sim.pools.settings import Terms
+from lapis_sim.running.context import Context
+from lapis_sim.settings.distributions import mean_of
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import PolicyError
 
 _SURPLUS = "retired"
 
@@ -103,7 +103,7 @@ class Pool:
 
     @demand.setter
     def demand(self, value: float) -> None:
-        if isnan(value) or min(value, self.capacity) > limits.DRONES:
+        if isnan(value) or min(value, self.capacity) > bounds.DRONES:
             raise PolicyError(f"the demand of pool {self.name} cannot be {value}")
         value = min(max(value, 0), self.capacity)
         # A fraction rounds away from the supply, or a factor such as 1.1 could never move a small

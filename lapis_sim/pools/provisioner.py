@@ -2,10 +2,10 @@
 
 from math import ceil, inf
 
-from lapis_sim.core.clock import OBSERVE, PROCESS
-from lapis_sim.core.context import Scheduling
+from lapis_sim.engine.clock import OBSERVE, PROCESS
 from lapis_sim.pools.backlog import Backlog
 from lapis_sim.pools.pool import Pool
+from lapis_sim.running.context import Scheduling
 
 
 class Provisioner:

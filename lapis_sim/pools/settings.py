@@ -4,9 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from lapis_sim.core.distributions import Distribution, mean_of
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.settings import (
+from lapis_sim.settings.distributions import Distribution, mean_of
+from lapis_sim.settings.typed import (
     CodeName,
     Count,
     Factor,
@@ -20,6 +19,7 @@ from lapis_sim.core.settings import (
     Seconds,
     Settings,
 )
+from lapis_sim.support.errors import InputError
 
 
 class Downtime(Settings, frozen=True, kw_only=True):

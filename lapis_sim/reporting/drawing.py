@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from lapis_sim.core.errors import printable
 from lapis_sim.results.result import Result
+from lapis_sim.support.errors import printable
 
 Runs = Mapping[str, Result]
 #: Okabe and Ito's, which colour-blind readers can tell apart

@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
+from lapis_sim.analysis.batsim import processor_spans
 from lapis_sim.reporting.drawing import COLOURS, GREY, Chart, Runs, new_chart, text, time_unit
 from lapis_sim.results.result import Result
-from lapis_sim.study.batsim import processor_spans
 
 _MOST_STARTS = 1500
 

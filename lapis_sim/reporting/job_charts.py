@@ -8,6 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
+from lapis_sim.recording.summary import SLOWDOWN_BOUND
 from lapis_sim.reporting.drawing import (
     Chart,
     Runs,
@@ -21,7 +22,6 @@ from lapis_sim.reporting.drawing import (
     time_axis,
     time_unit,
 )
-from lapis_sim.results.summary import SLOWDOWN_BOUND
 
 _RECORDED = "recorded_waiting_time"
 _MOST_OWNERS = 12

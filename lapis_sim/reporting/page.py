@@ -15,13 +15,13 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from lapis_sim._version import __version__
-from lapis_sim.core.errors import InputError
 from lapis_sim.reporting import job_charts, resource_charts, sweep_charts, tables
 from lapis_sim.reporting.drawing import COLOURS, Runs
 from lapis_sim.reporting.gantt import gantt
 from lapis_sim.results.folder import check_outputs, write_outputs
 from lapis_sim.results.result import Result
-from lapis_sim.study.sweep.store import MANIFEST, SweepResult
+from lapis_sim.studies.sweep.store import MANIFEST, SweepResult
+from lapis_sim.support.errors import InputError
 
 Source = Result | SweepResult | str | os.PathLike[str]
 Sources = Source | Iterable[Source] | Mapping[str, Source]

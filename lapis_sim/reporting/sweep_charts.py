@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from lapis_sim.reporting.drawing import COLOURS, Chart, colour, legend, new_chart, text, time_unit
 from lapis_sim.results import figures
-from lapis_sim.study.sweep.store import SweepResult
+from lapis_sim.studies.sweep.store import SweepResult
 
 _MOST_LINES = 2 * len(COLOURS)
 _MOST_TICKS = 20

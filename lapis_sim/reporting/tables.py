@@ -8,8 +8,8 @@ import polars as pl
 from lapis_sim.reporting.drawing import Runs, measured_jobs
 from lapis_sim.results import figures
 from lapis_sim.results.result import Result
-from lapis_sim.study.sweep.overview import failures, overview
-from lapis_sim.study.sweep.store import SweepResult
+from lapis_sim.studies.sweep.overview import failures, overview
+from lapis_sim.studies.sweep.store import SweepResult
 
 Rows = list[list[str]]
 _ALWAYS = (

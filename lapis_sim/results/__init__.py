@@ -1,1 +1,1 @@
-"""Tables and figures of a finished run, and the folder that holds them."""
+"""The outcome of a run, and the folder that holds it."""

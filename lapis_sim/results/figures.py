@@ -1,6 +1,6 @@
 """The summary's figures, as people read them."""
 
-from lapis_sim.core.units import duration
+from lapis_sim.support.units import duration
 
 _SHARES = ("utilisation", "hit_ratio", "byte_hit_ratio", "satisfiability")
 _TITLES = {

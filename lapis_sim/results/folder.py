@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from lapis_sim.core.errors import InputError
+from lapis_sim.support.errors import InputError
 
 #: Written last, so a folder that has it is whole
 SUMMARY = "summary.json"

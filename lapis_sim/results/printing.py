@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lapis_sim.core.errors import printable
-from lapis_sim.core.units import duration
+from lapis_sim.support.errors import printable
+from lapis_sim.support.units import duration
 
 _COUNTS = ("completed", "killed", "removed", "rejected", "unfinished", "skipped")
 

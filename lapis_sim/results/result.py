@@ -10,8 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lapis_sim.core.errors import InputError, suggest
-from lapis_sim.core.recorder import Table
 from lapis_sim.formats.csv_out import FORMULA, csv_text
 from lapis_sim.formats.text import read_text
 from lapis_sim.results.folder import (
@@ -22,6 +20,8 @@ from lapis_sim.results.folder import (
     whole_folder,
 )
 from lapis_sim.results.printing import summary_text
+from lapis_sim.running.recorder import Table
+from lapis_sim.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
     import polars as pl

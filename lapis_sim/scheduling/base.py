@@ -6,11 +6,8 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import usim
 
-from lapis_sim.core.arrivals import Arrivals
-from lapis_sim.core.clock import PASS, Alarm
-from lapis_sim.core.context import Context
-from lapis_sim.core.errors import InputError, PolicyError
-from lapis_sim.core.job import (
+from lapis_sim.engine.clock import PASS, Alarm
+from lapis_sim.model.job import (
     COMPLETED,
     EVICTED,
     KILLED,
@@ -21,12 +18,15 @@ from lapis_sim.core.job import (
     WAITING,
     Job,
 )
-from lapis_sim.core.resources import Resources, describe
-from lapis_sim.core.settings import CodeName, Count, Seconds
+from lapis_sim.model.resources import Resources, describe
+from lapis_sim.parts.estimates import Estimator, make_estimator
+from lapis_sim.parts.placement.pieces import NoMatch, Placement, spread
 from lapis_sim.pools.drone import Drone
-from lapis_sim.scheduling.estimates import Estimator, make_estimator
-from lapis_sim.scheduling.placement import NoMatch, Placement, spread
+from lapis_sim.running.arrivals import Arrivals
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.queue import JobQueue
+from lapis_sim.settings.typed import CodeName, Count, Seconds
+from lapis_sim.support.errors import InputError, PolicyError
 
 
 class Hindrance(NamedTuple):

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from typing import overload
 
-from lapis_sim.core.job import Job
+from lapis_sim.model.job import Job
 
 
 class JobQueue:

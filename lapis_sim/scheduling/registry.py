@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
-from lapis_sim.core import plugins
-from lapis_sim.core.arrivals import Arrivals
-from lapis_sim.core.errors import InputError
+from lapis_sim.running.arrivals import Arrivals
 from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.settings import plugins
+from lapis_sim.support.errors import InputError
 
 BUILT_IN = {
     "htcondor": "lapis_sim.scheduling.condor.htcondor:HTCondorScheduler",

@@ -11,13 +11,13 @@ from jinja2 import ChoiceLoader, PackageLoader
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 from werkzeug.utils import secure_filename
 
-from lapis_sim.core import plugins
-from lapis_sim.core.errors import InputError, LapisError
 from lapis_sim.reporting import resource_charts
 from lapis_sim.reporting.page import Drawn, draw, report
 from lapis_sim.results.folder import SUMMARY, claim_next
 from lapis_sim.scenario import Scenario, read_toml
+from lapis_sim.settings import plugins
 from lapis_sim.simulator import Simulator
+from lapis_sim.support.errors import InputError, LapisError
 from lapis_sim.ui import form
 from lapis_sim.ui.runs import BackgroundRun
 

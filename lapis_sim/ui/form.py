@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 import msgspec
 
-from lapis_sim.core import plugins
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.settings import Settings, hints_of
 from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.scenario import Scenario, parse_setting
 from lapis_sim.scheduling import registry
+from lapis_sim.settings import plugins
+from lapis_sim.settings.typed import Settings, hints_of
+from lapis_sim.support.errors import InputError
 
 Texts = dict[str, str]
 #: They run code, or write to files and sockets

@@ -5,9 +5,9 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from lapis_sim.core import plugins
 from lapis_sim.results.folder import claim_next
 from lapis_sim.scenario import Scenario
+from lapis_sim.settings import plugins
 from lapis_sim.simulator import Interrupted, Simulator
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
-from lapis_sim.core.files import GB, FileUse
-from lapis_sim.core.settings import Fraction, Gigabytes, Settings
-from lapis_sim.core.trace import Trace
+from lapis_sim.model.files import GB, FileUse
+from lapis_sim.model.trace import Trace
+from lapis_sim.settings.typed import Fraction, Gigabytes, Settings
 
 if TYPE_CHECKING:
     from random import Random

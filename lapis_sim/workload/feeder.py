@@ -7,12 +7,12 @@ from typing import Any
 
 import usim
 
-from lapis_sim.core.arrivals import Arrivals
-from lapis_sim.core.clock import ARRIVAL, PROCESS, Alarm, current_clock
-from lapis_sim.core.job import Job
-from lapis_sim.core.memo import Memo
-from lapis_sim.core.resources import Named
-from lapis_sim.core.trace import Trace
+from lapis_sim.engine.clock import ARRIVAL, PROCESS, Alarm, current_clock
+from lapis_sim.model.job import Job
+from lapis_sim.model.resources import Named
+from lapis_sim.model.trace import Trace
+from lapis_sim.running.arrivals import Arrivals
+from lapis_sim.support.memo import Memo
 
 
 def named_requests(trace: Trace, offered: Collection[str]) -> list[str]:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import compress, count, islice
 from operator import le, mul
 
-from lapis_sim.core import limits
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.streams import RandomStreams
-from lapis_sim.core.trace import Trace
+from lapis_sim.engine.streams import RandomStreams
 from lapis_sim.formats.dates import read_date, time_zone
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.traces import Reading, TraceCache, read_traces
+from lapis_sim.model.trace import Trace
+from lapis_sim.support import bounds
+from lapis_sim.support.errors import InputError
 from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.settings import Workload
 
@@ -68,16 +68,16 @@ def _scale(trace: Trace, settings: Workload) -> None:
     density, start = settings.density, settings.start
     trace.epoch = date - start
     submit = trace.numbers["submit"] = array("d", [start + (t - first) * density for t in submit])
-    if submit and submit[-1] > limits.TIME:
-        raise InputError(f"workload.density stretches the trace past {limits.TIME:g} seconds")
+    if submit and submit[-1] > bounds.TIME:
+        raise InputError(f"workload.density stretches the trace past {bounds.TIME:g} seconds")
 
 
 def _settle_limits(trace: Trace, kill: bool) -> None:
     runtime, cores = trace.column("runtime"), trace.column("cores")
     limit = trace.numbers["limit"] = trace.column("limit")
     cut, assumed = 0.0, defaultdict(list)
-    for row in [r for r, time in enumerate(runtime) if not time <= limit[r] <= limits.TIME]:
-        if not 0 < limit[row] <= limits.TIME:
+    for row in [r for r, time in enumerate(runtime) if not time <= limit[r] <= bounds.TIME]:
+        if not 0 < limit[row] <= bounds.TIME:
             assumed["limits_missing"].append(row)
             limit[row] = runtime[row]
         elif kill:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from lapis_sim.core.settings import (
+from lapis_sim.settings.typed import (
     Count,
     Factor,
     FilePath,

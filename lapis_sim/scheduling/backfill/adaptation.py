@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, Literal
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.job import Job
-from lapis_sim.core.monitor import Monitor
-from lapis_sim.core.settings import Number, Period, Settings
+from lapis_sim.model.job import Job
+from lapis_sim.running.context import Context
+from lapis_sim.running.monitor import Monitor
+from lapis_sim.settings.typed import Number, Period, Settings
+from lapis_sim.support.errors import InputError
 
 
 class Rule(Settings, frozen=True, kw_only=True):

@@ -8,21 +8,21 @@ from typing import Any
 
 import usim
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.errors import InputError, PolicyError, suggest
-from lapis_sim.core.job import STARTING, Job
-from lapis_sim.core.settings import Count, Number, PositiveCount
-from lapis_sim.core.units import moment
+from lapis_sim.model.job import STARTING, Job
+from lapis_sim.parts.calendar.core_calendar import Booking, Plan
+from lapis_sim.parts.placement.pieces import NoMatch, Placement
+from lapis_sim.parts.priority.lines import DynamicOrder, StaticOrder
+from lapis_sim.parts.priority.score import Score
 from lapis_sim.pools.drone import Drone
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill import tuning
 from lapis_sim.scheduling.backfill.adaptation import Adaptation, Rule
 from lapis_sim.scheduling.backfill.lanes import Lanes
-from lapis_sim.scheduling.backfill.order import DynamicOrder, StaticOrder
-from lapis_sim.scheduling.backfill.plan import Booking, Plan
-from lapis_sim.scheduling.backfill.score import Score
 from lapis_sim.scheduling.backfill.window import WindowSearch
 from lapis_sim.scheduling.base import Hindrance, JobScheduler
-from lapis_sim.scheduling.placement import NoMatch, Placement
+from lapis_sim.settings.typed import Count, Number, PositiveCount
+from lapis_sim.support.errors import InputError, PolicyError, suggest
+from lapis_sim.support.units import moment
 
 
 class _AllDrones(list[Drone]):
@@ -126,7 +126,7 @@ class BackfillScheduler(JobScheduler):
         one_drone = sum(offer.counts.values()) <= 1
         if not counted and (one_drone or trace.column("pieces") == trace.column("cores")):
             return Plan(self._clock)
-        from lapis_sim.scheduling.backfill.node_plan import NodePlan
+        from lapis_sim.parts.calendar.drone_calendar import NodePlan
 
         return NodePlan(self._clock, ["cores", *counted])
 

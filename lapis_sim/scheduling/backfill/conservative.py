@@ -4,11 +4,11 @@ from bisect import bisect_right
 from itertools import filterfalse, islice
 from math import inf
 
-from lapis_sim.core.clock import PROCESS
-from lapis_sim.core.job import WAITING, Job
+from lapis_sim.engine.clock import PROCESS
+from lapis_sim.model.job import WAITING, Job
+from lapis_sim.parts.calendar.core_calendar import Booking, Plan
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
-from lapis_sim.scheduling.backfill.plan import Booking, Plan
 from lapis_sim.scheduling.backfill.window import WindowSearch
 from lapis_sim.scheduling.base import Hindrance
 

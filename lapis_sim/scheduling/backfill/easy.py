@@ -5,7 +5,7 @@ from itertools import islice
 from math import inf
 from typing import Any
 
-from lapis_sim.core.job import Job
+from lapis_sim.model.job import Job
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.lanes import Gap, Lanes
 from lapis_sim.scheduling.base import Hindrance

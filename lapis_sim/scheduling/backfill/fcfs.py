@@ -1,8 +1,8 @@
 """`fcfs`: jobs start in order, and none passes a job that does not fit."""
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.errors import InputError
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
+from lapis_sim.support.errors import InputError
 
 
 class FcfsScheduler(BackfillScheduler):

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from lapis_sim.core.first_fit import Entry, FirstFitList
-from lapis_sim.core.job import WAITING, Job
+from lapis_sim.model.job import WAITING, Job
+from lapis_sim.support.first_fit import Entry, FirstFitList
 
 
 class Gap(msgspec.Struct, gc=False):

@@ -1,6 +1,6 @@
 """`easy-sjbf`: EASY that backfills the shortest job first."""
 
-from lapis_sim.core.job import Job
+from lapis_sim.model.job import Job
 from lapis_sim.scheduling.backfill.easy import EasyScheduler
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from math import inf
 
-from lapis_sim.core.errors import InputError, suggest
 from lapis_sim.scheduling.backfill.adaptation import Rule
 from lapis_sim.scheduling.backfill.window import MOST_JOBS, MOST_PERMUTED
+from lapis_sim.support.errors import InputError, suggest
 
 #: The least value of each; they are whole numbers, and infinite where there is no limit
 COUNTS = {"depth": 0, "window": 1, "window_permuted": 1, "window_started": 1}

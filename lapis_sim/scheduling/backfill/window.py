@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Mapping, Sequence
 from math import inf
 
-from lapis_sim.core.job import Job
-from lapis_sim.scheduling.backfill.plan import Plan
+from lapis_sim.model.job import Job
+from lapis_sim.parts.calendar.core_calendar import Plan
 
 #: There are 40,320 orders of 8 jobs, and each pass may have to try many of them.
 MOST_PERMUTED = 8

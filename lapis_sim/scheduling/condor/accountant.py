@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from math import ceil
 
-from lapis_sim.core.clock import Clock
+from lapis_sim.engine.clock import Clock
 from lapis_sim.scheduling.condor.job_clusters import JobClusters
 
 BEST_PRIORITY = 0.5

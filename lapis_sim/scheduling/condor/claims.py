@@ -6,8 +6,8 @@ from math import ceil, inf
 
 import msgspec
 
-from lapis_sim.core.job import Job
-from lapis_sim.core.resources import KIB, MIB, Resources
+from lapis_sim.model.job import Job
+from lapis_sim.model.resources import KIB, MIB, Resources
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.condor.accountant import Submitter
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import usim
 
-from lapis_sim.core.job import Job
-from lapis_sim.core.settings import Seconds
 from lapis_sim.matching.attributes import Attributes, DroneAttributes, JobAttributes, refuse_amounts
 from lapis_sim.matching.config import read_ad, read_expression
 from lapis_sim.matching.matchmaker import Matchmaker, Rank
 from lapis_sim.matching.text import simulated
 from lapis_sim.matching.wrapped import WrappedClassAd, wrap
+from lapis_sim.model.job import Job
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.condor.matching import MatchingScheduler
+from lapis_sim.settings.typed import Seconds
 
 
 class CondorClassadJobScheduler(MatchingScheduler):

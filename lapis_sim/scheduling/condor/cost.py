@@ -2,8 +2,8 @@
 
 from math import inf
 
-from lapis_sim.core.offer import Offer
 from lapis_sim.matching.matchmaker import Matchmaker, Order
+from lapis_sim.model.offer import Offer
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.condor.matching import MatchingScheduler
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import ceil, inf
 
-from lapis_sim.core.clock import PROCESS, Clock
+from lapis_sim.engine.clock import PROCESS, Clock
 
 
 class CycleTimer:

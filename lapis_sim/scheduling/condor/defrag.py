@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection
 from math import inf
 
-from lapis_sim.core.clock import END
-from lapis_sim.core.context import Context
-from lapis_sim.core.events import repeat
-from lapis_sim.core.job import RUNNING, Job
-from lapis_sim.core.settings import Count, Period, PositiveCount, Quantity, Settings
+from lapis_sim.engine.clock import END
+from lapis_sim.engine.events import repeat
+from lapis_sim.model.job import RUNNING, Job
 from lapis_sim.pools.drone import Drone
+from lapis_sim.running.context import Context
+from lapis_sim.settings.typed import Count, Period, PositiveCount, Quantity, Settings
 
 
 class DefragSettings(Settings, frozen=True, kw_only=True):

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.settings import Factor, Fraction, Quantity, Settings
+from lapis_sim.settings.typed import Factor, Fraction, Quantity, Settings
+from lapis_sim.support.errors import InputError
 
 #: The root, which is also the group of all jobs that have none
 ROOT = ""

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import usim
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.job import COMPLETED, KILLED, STARTING, WAITING, Job
-from lapis_sim.core.resources import Resources
-from lapis_sim.core.settings import convert
-from lapis_sim.core.trace import missing
 from lapis_sim.matching.config import read_expression
 from lapis_sim.matching.matchmaker import Matchmaker, Rank
+from lapis_sim.model.job import COMPLETED, KILLED, STARTING, WAITING, Job
+from lapis_sim.model.resources import Resources
+from lapis_sim.model.trace import missing
+from lapis_sim.parts.limits import ConcurrencyLimits
+from lapis_sim.parts.placement.pieces import NoMatch, Placement
 from lapis_sim.pools.drone import Drone
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.scheduling.condor import site_config
 from lapis_sim.scheduling.condor.accountant import Accountant, Submitter
 from lapis_sim.scheduling.condor.claims import Claim, SlotCutter, seen_as_slot
 from lapis_sim.scheduling.condor.classad import CondorClassadJobScheduler
-from lapis_sim.scheduling.condor.concurrency import ConcurrencyLimits
 from lapis_sim.scheduling.condor.cycles import CycleTimer
 from lapis_sim.scheduling.condor.defrag import Defrag
 from lapis_sim.scheduling.condor.groups import Groups
@@ -30,7 +30,7 @@ from lapis_sim.scheduling.condor.job_clusters import JobClusters
 from lapis_sim.scheduling.condor.negotiation import Negotiation, Slice
 from lapis_sim.scheduling.condor.settings import POST_JOB_RANK, PRE_JOB_RANK, NegotiatorSettings
 from lapis_sim.scheduling.condor.submitters import Submitters
-from lapis_sim.scheduling.placement import NoMatch, Placement
+from lapis_sim.settings.typed import convert
 
 if TYPE_CHECKING:
     from lapis_sim.scheduling.condor.preemption import Preemption

@@ -7,13 +7,13 @@ from heapq import heapify, heappop, heappush
 from math import inf
 from typing import Any
 
-from lapis_sim.core.first_fit import Entry, FirstFitList
-from lapis_sim.core.job import WAITING, Job
-from lapis_sim.core.resources import Resources
 from lapis_sim.matching.matchmaker import JobView
+from lapis_sim.model.job import WAITING, Job
+from lapis_sim.model.resources import Resources
+from lapis_sim.parts.drone_clusters import RankedClusters
+from lapis_sim.parts.placement.pieces import Placement
 from lapis_sim.pools.drone import Drone
-from lapis_sim.scheduling.drone_clusters import RankedClusters
-from lapis_sim.scheduling.placement import Placement
+from lapis_sim.support.first_fit import Entry, FirstFitList
 
 _UNBOUNDED = (inf, inf)
 

@@ -5,20 +5,20 @@ from typing import Any
 
 import usim
 
-from lapis_sim.core.errors import InputError
-from lapis_sim.core.job import Job
-from lapis_sim.core.settings import Seconds
 from lapis_sim.matching.matchmaker import Matchmaker
-from lapis_sim.pools.drone import Drone
-from lapis_sim.scheduling.base import Hindrance, JobScheduler
-from lapis_sim.scheduling.condor.job_clusters import JobClusters
-from lapis_sim.scheduling.drone_clusters import (
+from lapis_sim.model.job import Job
+from lapis_sim.parts.drone_clusters import (
     Bucket,
     RankedAutoClusters,
     RankedClusters,
     RankedNonClusters,
 )
-from lapis_sim.scheduling.placement import NoMatch, Placement
+from lapis_sim.parts.placement.pieces import NoMatch, Placement
+from lapis_sim.pools.drone import Drone
+from lapis_sim.scheduling.base import Hindrance, JobScheduler
+from lapis_sim.scheduling.condor.job_clusters import JobClusters
+from lapis_sim.settings.typed import Seconds
+from lapis_sim.support.errors import InputError
 
 
 class _AllDrones:

@@ -4,17 +4,17 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from math import inf
 from typing import Any
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.job import RUNNING, Job
-from lapis_sim.core.values import Expression
 from lapis_sim.matching import library
 from lapis_sim.matching.attributes import Attributes
 from lapis_sim.matching.formula import PairFormula
 from lapis_sim.matching.matchmaker import Order, Rank
 from lapis_sim.matching.text import Source, simulated, to_source
+from lapis_sim.model.job import RUNNING, Job
 from lapis_sim.pools.drone import Drone
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.condor.accountant import Submitter
 from lapis_sim.scheduling.condor.claims import Claim, seen_as_slot
+from lapis_sim.support.values import Expression
 
 _IDLE, _BY_RANK, _BY_PRIORITY = 0.0, 1.0, 2.0
 

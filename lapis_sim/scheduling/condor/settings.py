@@ -4,10 +4,18 @@ from typing import Annotated
 
 import msgspec
 
-from lapis_sim.core import limits
-from lapis_sim.core.settings import Factor, FilePath, Mebibytes, Period, Quantity, Seconds, Settings
 from lapis_sim.scheduling.condor.defrag import DefragSettings
 from lapis_sim.scheduling.condor.groups import GroupSettings
+from lapis_sim.settings.typed import (
+    Factor,
+    FilePath,
+    Mebibytes,
+    Period,
+    Quantity,
+    Seconds,
+    Settings,
+)
+from lapis_sim.support import bounds
 
 PRE_JOB_RANK = (
     "(10000000 * My.Rank) + (1000000 * (RemoteOwner =?= UNDEFINED)) - (100000 * Cpus) - Memory"
@@ -21,8 +29,8 @@ PREEMPTION_RANK = (
 )
 
 #: -1 stands for "for ever"
-Worklife = Annotated[float, msgspec.Meta(ge=-1, le=limits.TIME, extra={"unit": "s"})]
-Kibibytes = Annotated[float, msgspec.Meta(ge=0, le=limits.AMOUNT, extra={"unit": "KiB"})]
+Worklife = Annotated[float, msgspec.Meta(ge=-1, le=bounds.TIME, extra={"unit": "s"})]
+Kibibytes = Annotated[float, msgspec.Meta(ge=0, le=bounds.AMOUNT, extra={"unit": "KiB"})]
 
 
 class NegotiatorSettings(Settings, frozen=True, kw_only=True):

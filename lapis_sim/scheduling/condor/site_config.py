@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lapis_sim.core.errors import InputError, excerpt
 from lapis_sim.formats.text import read_text
 from lapis_sim.matching.config import expand, read_dump
+from lapis_sim.support.errors import InputError, excerpt
 
 _VALUES = {
     "NEGOTIATOR_INTERVAL": "interval",

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from lapis_sim.core.context import Context
-from lapis_sim.core.job import Job
-from lapis_sim.core.memo import Memo
+from lapis_sim.model.job import Job
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.condor.accountant import Submitter
 from lapis_sim.scheduling.condor.groups import ROOT, Groups
 from lapis_sim.scheduling.condor.settings import NegotiatorSettings
+from lapis_sim.support.memo import Memo
 
 _PRIORITIES = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 _SAMPLES = 1000

@@ -1,1 +1,0 @@
-"""The clock, jobs, resources and records that every other part builds on."""

@@ -1,0 +1,1 @@
+"""The clock, its timers and the random streams."""

@@ -1,0 +1,1 @@
+"""Jobs, resources and traces."""

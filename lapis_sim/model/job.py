@@ -1,0 +1,113 @@
+"""A job, from its arrival to its end."""
+
+from math import isnan, nan
+from typing import Any, Final
+
+from lapis_sim.model.files import Inputs
+from lapis_sim.model.resources import Resources
+from lapis_sim.model.trace import Trace
+from lapis_sim.support.values import Value
+
+# A job's state. It is STARTING while it holds resources but does not run yet, and
+# EVICTED between losing them and being queued again.
+SUBMITTED: Final = "submitted"
+WAITING: Final = "waiting"
+STARTING: Final = "starting"
+RUNNING: Final = "running"
+EVICTED: Final = "evicted"
+# The final states
+COMPLETED: Final = "completed"
+KILLED: Final = "killed"
+REMOVED: Final = "removed"
+REJECTED: Final = "rejected"
+UNFINISHED: Final = "unfinished"
+FINAL_STATES: Final = (COMPLETED, KILLED, REMOVED, REJECTED, UNFINISHED)
+
+
+class Job(Resources, eq=False, gc=False):
+    """A request for `cores`, `memory`, `disk` and `named` resources, for some time.
+
+    Policies plan with `estimate`; the true run time is not theirs to see. Treat every field as
+    read-only.
+    """
+
+    #: Into how many equal parts the job may be split to span drones; 1 if it may not
+    pieces: int = 1
+    submit_time: float = 0.0
+    #: The requested time, raised or filled in as the scenario says
+    limit: float = 0.0
+    #: How long the scheduler expects the job to run
+    estimate: float = 0.0
+    _runtime: float = 0.0
+    #: The job's row in the trace and in the table of results
+    row: int = 0
+    _trace: Any = None
+    state: str = SUBMITTED
+    #: Rises with each entry into the queue, so it gives the order of arrival
+    order: int = 0
+    #: The drone that the job was last given to, or the first of them
+    drone: Any = None
+    #: For a job that spans drones, all of them
+    spanned: tuple[Any, ...] = ()
+    #: That of its slowest drone
+    speed: float = 1.0
+    start_time: float = nan
+    #: How often the job has started to run
+    attempts: int = 0
+    _end_time: float = nan
+
+    def __repr__(self) -> str:
+        return f"<Job {self.name}, {self.state}>"
+
+    @property
+    def trace(self) -> Trace:
+        trace: Trace = self._trace
+        return trace
+
+    @property
+    def name(self) -> str:
+        """The `job_id` of the results."""
+        return self.trace.ids[self.row]
+
+    @property
+    def owner(self) -> str:
+        """The accounting user where the trace has one, else the owner."""
+        return self.trace.owners[self.row]
+
+    @property
+    def described(self) -> str:
+        owner = f"owner {self.owner}, " if self.owner else ""
+        return f"job {self.name} ({owner}{self.cores:,} cores)"
+
+    @property
+    def inputs(self) -> Inputs:
+        """The files that the job reads."""
+        return self._trace.inputs[self.row]  # type: ignore[no-any-return]
+
+    @property
+    def resources(self) -> dict[str, float]:
+        """What the job requested."""
+        return self.as_dict()
+
+    @property
+    def used_resources(self) -> dict[str, float]:
+        """What the job used, as far as the trace says. Cores are CPU time over run time."""
+        numbers, row = self.trace.numbers, self.row
+        used = {name[5:]: column[row] for name, column in numbers.items() if name[:5] == "used:"}
+        if "cpu_time" in numbers:
+            used["cores"] = numbers["cpu_time"][row] / numbers["runtime"][row]
+        return {name: amount for name, amount in used.items() if not isnan(amount)}
+
+    @property
+    def successful(self) -> bool:
+        return self.state == COMPLETED
+
+    @property
+    def piece(self) -> Resources:
+        """The smallest part of the job that a drone can take."""
+        return self.portion(1, self.pieces)
+
+    def attribute(self, name: str) -> Value:
+        """Any column or attribute of the job's record, or None."""
+        column = self.trace.attribute(name.lower())
+        return None if column is None else column[self.row]

@@ -1,0 +1,200 @@
+"""A workload in columns, which stays small where a job object for each record would not."""
+
+from array import array
+from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
+from copy import copy
+from math import inf, nan
+from pathlib import Path
+from struct import pack
+from typing import Any, NamedTuple
+
+from lapis_sim.model.assumptions import Assumptions
+from lapis_sim.model.files import Inputs
+from lapis_sim.support.values import Value
+
+
+class Skipped(NamedTuple):
+    """An input record that is not simulated."""
+
+    file: str
+    line: int
+    job_id: str
+    reason: str
+    #: What the record says that it held
+    core_hours: float = 0.0
+
+
+def missing(length: int) -> "array[float]":
+    """A column of numbers of which none is known."""
+    return array("d", [nan]) * length
+
+
+def _filler(name: str, length: int) -> "array[float]":
+    is_request = name in ("memory", "disk", "assumed") or name.startswith("request:")
+    return array("d", [0.0]) * length if is_request else missing(length)
+
+
+class Trace:
+    """Jobs in order of submission, one row each.
+
+    `numbers` holds these columns, with NaN where a value is not known:
+
+    - `submit`, `runtime`, `limit`, `cpu_time` and `recorded_wait`, in seconds
+    - `cores`, `memory`, `disk` (bytes) and `request:NAME` for named resources, or else zero
+    - `used:memory`, `used:disk` and `used:NAME`
+    - `deadline`, in seconds after the submit
+    - `output`: the bytes that the job writes
+    - `pieces`: into how many equal parts the job may be split to span drones
+    - `hosts`: on how many slots a parallel job of HTCondor holds its request
+    - `lost_time`: the seconds of recorded attempts that are not simulated
+    - `assumed`: a bit for each of `assumed_names` that holds for the job
+    - `jobprio`, `clusterid` and the other numbers by which HTCondor orders jobs
+    - `file`, `record` and `line`: where the job came from
+    """
+
+    def __init__(self) -> None:
+        self.ids: list[str] = []
+        self.owners: list[str] = []
+        self.inputs: list[Inputs] = []
+        #: The rows of the jobs whose limit is only their run time, since they had none
+        self.without_limit: set[int] = set()
+        self.numbers: dict[str, array[float]] = {}
+        #: The `partition`, `group` and `features` of jobs, where any has one; else empty
+        self.labels: dict[str, list[str]] = {}
+        self.files: list[Path] = []
+        self.skipped: list[Skipped] = []
+        self.assumed_names: list[str] = []
+        self.assumptions = Assumptions()
+        self.warnings: list[str] = []
+        #: The attributes that tell how a job turned out, and that expressions therefore lack
+        self.outcomes: set[str] = set()
+        #: The Unix time at which the clock reads zero
+        self.epoch = 0.0
+        #: Whether every file holds whole ClassAds, and not chosen columns
+        self.real_ads = False
+        #: The lower-case names of all columns and attributes in the files
+        self.attribute_names: set[str] = set()
+        #: Reads attributes from the files: only those that a run asks for are kept in memory
+        self.read_attributes: Callable[[Trace, list[str]], dict[str, list[Value]]] | None = None
+        self._attributes: dict[str, list[Value]] = {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def copy(self) -> "Trace":
+        """One that a run may change without touching this."""
+        twin = Trace()
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        twin.numbers = {name: column[:] for name, column in self.numbers.items()}
+        twin.labels = {name: column[:] for name, column in self.labels.items()}
+        return twin
+
+    def column(self, name: str) -> "array[float]":
+        return self.numbers[name] if name in self.numbers else _filler(name, len(self))
+
+    def load_attributes(self, names: Iterable[str]) -> None:
+        """Fetch several attributes in one reading of the files."""
+        wanted = sorted(self.attribute_names.intersection(names).difference(self._attributes))
+        if wanted and self.read_attributes:
+            self._attributes.update(self.read_attributes(self, wanted))
+
+    def attribute(self, name: str) -> list[Value] | None:
+        """A column of the files, by its lower-case name, or None if no record has it."""
+        if name not in self._attributes:
+            self.load_attributes([name])
+        return self._attributes.get(name)
+
+    def extend(
+        self,
+        ids: Iterable[str],
+        owners: Iterable[str],
+        inputs: Iterable[Inputs],
+        numbers: Mapping[str, Sequence[float]],
+        labels: Mapping[str, Sequence[str]] = {},
+    ) -> None:
+        before = len(self)
+        self.ids.extend(ids)
+        self.owners.extend(owners)
+        self.inputs.extend(inputs)
+        for name, values in numbers.items():
+            if name not in self.numbers:
+                self.numbers[name] = _filler(name, before)
+            self.numbers[name].frombytes(pack(f"{len(values)}d", *values))
+        for name, column in self.numbers.items():
+            column.extend(_filler(name, len(self) - len(column)))
+        for name, texts in labels.items():
+            if name in self.labels or any(texts):
+                self.labels.setdefault(name, [""] * before).extend(texts)
+        for texts in self.labels.values():
+            texts.extend([""] * (len(self) - len(texts)))
+
+    def drop(self, rows: Iterable[int]) -> None:
+        """Remove rows near the end, before any attribute is loaded."""
+        columns: list[MutableSequence[Any]] = [
+            self.ids,
+            self.owners,
+            self.inputs,
+            *self.numbers.values(),
+            *self.labels.values(),
+        ]
+        backward = sorted(rows, reverse=True)
+        for column in columns:
+            for row in backward:
+                del column[row]
+
+    def take(self, rows: Sequence[int]) -> None:
+        """Keep these rows, in this order."""
+
+        def picked(column: MutableSequence[Any]) -> list[Any]:
+            return list(map(column.__getitem__, rows))
+
+        self.ids, self.owners, self.inputs = (
+            picked(self.ids),
+            picked(self.owners),
+            picked(self.inputs),
+        )
+        self.numbers = {name: array("d", picked(old)) for name, old in self.numbers.items()}
+        self.labels = {name: picked(old) for name, old in self.labels.items()}
+        self._attributes = {name: picked(old) for name, old in self._attributes.items()}
+
+    def skip(self, rows: Iterable[int], reason: str) -> None:
+        """Report these rows as not simulated; `take` removes them."""
+        file, line = self.column("file"), self.column("line")
+        paths = list(map(str, self.files))
+        self.skipped.extend(
+            Skipped(paths[int(file[row])], int(line[row]), self.ids[row], reason, self.work(row))
+            for row in rows
+        )
+
+    def work(self, row: int) -> float:
+        """In core-hours; 0 if the record does not say."""
+        work = self.numbers["cores"][row] * self.numbers["runtime"][row] / 3600
+        return work if 0 < work < inf else 0.0
+
+    def marks(self, assumed: Mapping[str, Iterable[int]], length: int) -> list[float]:
+        """The column `assumed`, from the places at which each assumption holds."""
+        marks = [0] * length
+        for name, places in assumed.items():
+            bit = self._bit(name)
+            for place in places:
+                marks[place] |= bit
+        return list(map(float, marks))
+
+    def assume(self, name: str, rows: Iterable[int]) -> None:
+        """Note that an assumption was made about these jobs."""
+        marks = self.numbers["assumed"] = self.column("assumed")
+        bit = self._bit(name)
+        for row in rows:
+            marks[row] = int(marks[row]) | bit
+
+    def _bit(self, name: str) -> int:
+        if name not in self.assumed_names:
+            self.assumed_names.append(name)
+        return 1 << self.assumed_names.index(name)
+
+    def assumed_sums(self, totals: Mapping[float, float]) -> Assumptions:
+        """For each assumption the sum of the totals, which are by the values of `assumed`."""
+        sums = Assumptions()
+        for marks, total in totals.items():
+            sums.add({name: total for name in self.assumed_names if int(marks) & self._bit(name)})
+        return sums

@@ -1,0 +1,1 @@
+"""What schedulers are made of. Each part answers one question, and knows no policy."""

@@ -1,0 +1,283 @@
+"""Drones in order of preference, and the search for the best one that a job can use."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left, insort
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import partial
+from heapq import merge
+from itertools import groupby
+from math import inf
+from typing import Any, NamedTuple, Self
+
+from lapis_sim.matching.matchmaker import JobView, Matchmaker, Order
+from lapis_sim.model.job import Job
+from lapis_sim.model.resources import Resources
+from lapis_sim.parts.placement.pieces import Placement, spread
+from lapis_sim.pools.drone import Drone
+from lapis_sim.support.first_fit import Entry, FirstFitList
+
+# An entry is (*order, cores, memory, disk, index, shelf, -memory, -disk, drone).
+_SHELF = -4
+
+
+class RankedClusterKey(NamedTuple):
+    #: The negated ranks, so that the best sorts first
+    rank: Order
+    #: The free resources, in steps of the quantization
+    key: tuple[float, ...]
+
+
+class Cluster(list[Drone]):
+    """Drones of one kind and rank, with about the same free resources."""
+
+
+class Bucket(list[Cluster]):
+    """The clusters of one rank."""
+
+
+class _Shelf(FirstFitList):
+    """Drones that only their rank, free memory and free disk tell apart."""
+
+    __slots__ = ("company", "cores", "key", "kind")
+
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        super().__init__()
+        self.key = key
+        self.kind, self.cores = key[:2]
+        self.company = key[0], key[3]
+
+
+class RankedClusters(ABC):
+    """Drones by rank, then fewest free cores, least free memory and disk, then age.
+
+    :param quantization: for each resource, the step within which `clusters` takes free amounts
+        as equal. Matching uses the exact amounts, so this never changes a schedule.
+    :param ranking: a `Matchmaker`, or a pre-job rank as a ClassAd expression
+    """
+
+    def __init__(
+        self, quantization: Mapping[str, float] | None = None, ranking: Any = None
+    ) -> None:
+        self.quantization = dict(quantization or {"cores": 1, "memory": 1, "disk": 1})
+        self._expression = None if isinstance(ranking, Matchmaker) else ranking
+        self.matchmaker = ranking if isinstance(ranking, Matchmaker) else Matchmaker()
+        #: After a search that found nothing: whether a drone's load alone stood in the way
+        self.depends_on_load = False
+        #: A search passes over drones with more free cores than this, and notes that it did
+        self.core_limit = inf
+        self.over_limit = False
+        self._kinds: dict[Drone, Hashable] = {}
+        #: Only drones with a free core have an entry
+        self._entries: dict[Drone, Entry] = {}
+        #: The drones to file anew before the next search
+        self.changed: dict[Drone, None] = {}
+        self._shelves: dict[Hashable, _Shelf] = {}
+        #: The first entry of each shelf, in order
+        self._heads: list[Entry] = []
+        # A batch of equal jobs mostly fills one drone, which then need not be filed for each.
+        self._last_need: Resources | None = None
+        self._last_view: JobView | None = None
+        self._last_best: Entry = ()
+
+    @abstractmethod
+    def _company(self, drone: Drone) -> Hashable:
+        """Drones share a shelf only if this is equal."""
+
+    def add(self, item: Drone) -> None:
+        if self._expression is not None:
+            from lapis_sim.matching.classads import by_pre_job_rank
+
+            self.matchmaker = by_pre_job_rank(item.context, str(self._expression))
+            self._expression = None
+        self._kinds[item] = self.matchmaker.kind(item)
+        self.changed[item] = None
+
+    def remove(self, item: Drone) -> None:
+        self._kinds.pop(item, None)
+        self.changed[item] = None
+
+    def update(self, item: Drone) -> None:
+        """Note that the drone has changed. It is filed anew before the next search."""
+        self.changed[item] = None
+
+    def time_passed(self) -> None:
+        """Bring what depends on the clock up to date."""
+        self._last_need = None
+        self.matchmaker.time_passed()
+        if self.matchmaker.reorders_with_time:
+            self.changed.update(dict.fromkeys(self._entries))
+
+    def __contains__(self, drone: Drone) -> bool:
+        return drone in self._kinds
+
+    def _refile(self) -> None:
+        entries, heads, shelves = self._entries, self._heads, self._shelves
+        matchmaker = self.matchmaker
+        for drone in self.changed:
+            entry = entries.pop(drone, None)
+            if entry is not None:
+                shelf = entry[_SHELF]
+                was_head = shelf.head is entry
+                shelf.remove(entry)
+                if was_head:
+                    del heads[bisect_left(heads, entry)]
+                    if shelf.head is None:
+                        del shelves[shelf.key]
+                    else:
+                        insort(heads, shelf.head)
+            cores = drone.free_cores
+            if not cores or drone not in self._kinds:
+                continue
+            named = tuple(drone.free_named.items()) if drone.free_named else None
+            key = (self._kinds[drone], cores, named, self._company(drone))
+            shelf = shelves.get(key)
+            if shelf is None:
+                shelf = shelves[key] = _Shelf(key)
+            memory, disk = drone.free_memory, drone.free_disk
+            entry = (cores, memory, disk, drone.index, shelf, -memory, -disk, drone)
+            entry = entries[drone] = matchmaker.order(drone) + entry
+            head = shelf.head
+            shelf.add(entry)
+            if shelf.head is entry:
+                if head is not None:
+                    del heads[bisect_left(heads, head)]
+                insort(heads, entry)
+        self.changed.clear()
+        self._last_need = None
+
+    def best(self, need: Job, view: JobView) -> Drone | None:
+        """The most preferred drone that the job fits, and on which both sides' terms hold."""
+        if self.changed:
+            if need is self._last_need and view is self._last_view and self._still_best():
+                same: Drone = self._last_best[-1]
+                return same
+            self._refile()
+        self.depends_on_load = False
+        cores, memory, disk, named = need.cores, -need.memory, -need.disk, need.named
+        admits, accepts, order = view.admits, view.accepts, view.order
+        best: Entry | None = None
+        firsts: dict[Hashable, Entry] = {}
+        for head in self._heads:
+            shelf = head[_SHELF]
+            if shelf.cores < cores:
+                continue
+            if order is None:
+                if best is not None and best < head:
+                    break
+            # A job's own ranks are the same on all drones of one kind and variant.
+            elif (found := firsts.get(shelf.company)) is not None and found < head:
+                continue
+            if not admits[shelf.kind] or (named and not head[-1].has_named(named)):
+                continue
+            if shelf.cores > self.core_limit:
+                self.over_limit = self.over_limit or shelf.first(memory, disk) is not None
+                continue
+            entry = head if head[-3] <= memory and head[-2] <= disk else shelf.first(memory, disk)
+            while entry is not None and accepts is not None and not accepts(need, entry[-1]):
+                self.depends_on_load = True
+                # Drones with the same free amounts would be refused as well.
+                entry = shelf.first(memory, disk, after=(*entry[:-5], inf))
+            if entry is not None:
+                if order is not None:
+                    firsts[shelf.company] = min(entry, firsts.get(shelf.company, entry))
+                    entry = order(need, entry[-1]) + entry[-8:]
+                if best is None or entry < best:
+                    best = entry
+        if best is None:
+            return None
+        if accepts is None and order is None and self.core_limit == inf:
+            self._last_need, self._last_view, self._last_best = need, view, best
+        drone: Drone = best[-1]
+        return drone
+
+    def _still_best(self) -> bool:
+        """Whether only the last search's drone has changed, and the same search would find it."""
+        entry = self._last_best
+        drone = entry[-1]
+        if len(self.changed) > 1 or drone not in self.changed or drone not in self._kinds:
+            return False
+        if (
+            drone.free_cores > self.core_limit
+            or self._last_need is None
+            or not drone.fits(self._last_need)
+        ):
+            return False
+        free = (drone.free_cores, drone.free_memory, drone.free_disk)
+        return bool(self.matchmaker.order(drone) + free < entry)
+
+    def in_order(self, job: Job, view: JobView) -> Iterator[Drone]:
+        """The drones of the kinds that the view admits, best first. None may change meanwhile."""
+        self._refile()
+        shelves = [shelf for shelf in self._shelves.values() if view.admits[shelf.kind]]
+        entries: Iterable[Entry] = merge(*shelves)
+        if view.order is not None:
+            entries = sorted(view.order(job, entry[-1]) + entry[-8:] for entry in entries)
+        return (entry[-1] for entry in entries)
+
+    def spread(self, job: Job, view: JobView) -> Placement | None:
+        """Several drones that together hold the job, filled in order of preference."""
+        self._refile()
+        if sum(shelf.cores * len(shelf) for shelf in self._shelves.values()) < job.cores:
+            return None
+        self.depends_on_load = view.accepts is not None
+        drones = self.in_order(job, view)
+        return spread(job, filter(partial(view.accepts, job), drones) if view.accepts else drones)
+
+    def most_cores(self) -> int:
+        """The most free cores on one drone."""
+        self._refile()
+        return max([shelf.cores for shelf in self._shelves.values()], default=0)
+
+    def ceiling(self, need: Resources, view: JobView) -> tuple[float, float]:
+        """No job of this family and number of cores finds more memory or disk than this."""
+        memory = disk = 1.0
+        for shelf in self._shelves.values():
+            if shelf.cores >= need.cores and view.admits[shelf.kind]:
+                least_memory, least_disk = shelf.lower_bounds()
+                memory, disk = min(memory, least_memory), min(disk, least_disk)
+        return -memory, -disk
+
+    def empty(self) -> bool:
+        """Whether no drone has a free core."""
+        return not self.most_cores()
+
+    def copy(self) -> Self:
+        clone = type(self)(self.quantization, self._expression or self.matchmaker)
+        for drone in self._kinds:
+            clone.add(drone)
+        return clone
+
+    def items(self) -> Iterator[tuple[RankedClusterKey, Cluster]]:
+        """The drones that have a free core, best first."""
+        self._refile()
+
+        def cluster_of(entry: Entry) -> tuple[RankedClusterKey, _Shelf]:
+            free = entry[-1].free
+            steps = (free.get(name, 0) / step for name, step in self.quantization.items())
+            key = tuple(count if count == inf else int(count) for count in steps)
+            return RankedClusterKey(entry[:-8], key), entry[_SHELF]
+
+        for (key, _), entries in groupby(sorted(self._entries.values()), cluster_of):
+            yield key, Cluster(entry[-1] for entry in entries)
+
+    def clusters(self) -> Iterator[Cluster]:
+        return (cluster for _, cluster in self.items())
+
+    def cluster_groups(self) -> Iterator[Bucket]:
+        """The clusters, grouped by the ranks that are the same for all jobs."""
+        for _, items in groupby(self.items(), lambda item: item[0].rank):
+            yield Bucket(cluster for _, cluster in items)
+
+
+class RankedAutoClusters(RankedClusters):
+    """Drones that no expression tells apart are judged once."""
+
+    def _company(self, drone: Drone) -> Hashable:
+        return self.matchmaker.variant(drone)
+
+
+class RankedNonClusters(RankedClusters):
+    """Each drone is judged by itself."""
+
+    def _company(self, drone: Drone) -> Hashable:
+        return drone

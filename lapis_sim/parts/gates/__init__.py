@@ -1,0 +1,1 @@
+"""May a job wait yet?"""

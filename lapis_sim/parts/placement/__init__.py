@@ -1,0 +1,1 @@
+"""Where may a job run, and in what pieces?"""

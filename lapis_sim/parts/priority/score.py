@@ -1,0 +1,124 @@
+"""A user's formula for ordering the queue: checked, then compiled once."""
+
+import ast
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from lapis_sim.model.job import Job
+from lapis_sim.support.errors import InputError, excerpt, suggest
+
+PRESETS = {
+    "fcfs": "-s",
+    "sjf": "-t",
+    "ljf": "t",
+    "wfp": "(w / t) ** 3 * n",
+    "unicep": "w / (log2(max(n, 2)) * t)",
+}
+_LENGTH = 1000
+_VARIABLES = {
+    "s": "job.submit_time",
+    "t": "job.estimate",
+    "n": "(job.cores + 0.0)",
+    "w": "(now - job.submit_time)",
+    "z": "z",
+    "l": "l",
+}
+_FUNCTIONS: dict[str, Any] = {
+    "log2": math.log2,
+    "log10": math.log10,
+    "sqrt": math.sqrt,
+    "min": min,
+    "max": max,
+}
+_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.UAdd: "+", ast.USub: "-"}
+
+
+def _divide(dividend: float, divisor: float) -> float:
+    return dividend / divisor if divisor else dividend * math.inf
+
+
+class Score:
+    """Arithmetic over s, t, n, w, z, l and named parameters. Higher scores go first."""
+
+    def __init__(self, formula: str, parameters: Mapping[str, float]) -> None:
+        self._formula = formula = PRESETS.get(formula.strip().lower(), formula).strip()
+        #: The numbers that adaptation may change
+        self.parameters = dict(parameters)
+        #: Scores that had no value, such as that of 0 / 0
+        self.undefined = 0
+        self._names: set[str] = set()
+        if len(formula) > _LENGTH:
+            raise InputError(f"scheduler.score is longer than {_LENGTH} characters")
+        try:
+            tree = ast.parse(" ".join(formula.split()), mode="eval").body
+            self._scores = self._compile(tree, careful=False)
+            self._careful_scores = self._compile(tree, careful=True)
+        except (SyntaxError, RecursionError, MemoryError, OverflowError):
+            raise self._error("is not a formula") from None
+        for name in self.parameters:
+            if name not in self._names or name in _VARIABLES:
+                raise self._error(f"has no parameter {name!r}")
+        #: Whether a job's score stays the same while it waits
+        self.is_static = self._names.isdisjoint("wzl")
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(f"scheduler.score {excerpt(self._formula)} {cause}")
+
+    def _compile(self, tree: ast.expr, careful: bool) -> Callable[..., list[float]]:
+        """Only text that `_source` built from the tables above is run, never the user's own."""
+        source = f"lambda jobs, now, z, l, p: [{self._source(tree, careful)} for job in jobs]"
+        names = {"__builtins__": {}, "pow": math.pow, "divide": _divide, "inf": math.inf}
+        function: Callable[..., list[float]] = eval(source, names | _FUNCTIONS)
+        return function
+
+    def _source(self, node: ast.expr, careful: bool) -> str:
+        match node:
+            case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
+                return repr(float(number))
+            case ast.Name(id=name) if name in _VARIABLES or name in self.parameters:
+                self._names.add(name)
+                return _VARIABLES.get(name) or f"p[{list(self.parameters).index(name)}]"
+            case ast.Name(id=name):
+                known = [*_VARIABLES, *self.parameters, *PRESETS]
+                raise self._error(f"has the unknown name {name!r}; {suggest(name, known)}")
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _SIGNS:
+                return f"({_SIGNS[type(sign)]}{self._source(operand, careful)})"
+            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in (*_SIGNS, ast.Pow):
+                first, second = self._source(left, careful), self._source(right, careful)
+                if isinstance(sign, ast.Pow) or (careful and isinstance(sign, ast.Div)):
+                    return f"{'pow' if isinstance(sign, ast.Pow) else 'divide'}({first}, {second})"
+                return f"({first} {_SIGNS[type(sign)]} {second})"
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if (
+                name in _FUNCTIONS
+            ):
+                if not arguments or (len(arguments) > 1) != (name in ("min", "max")):
+                    raise self._error(f"gives {name} the wrong number of arguments")
+                return f"{name}({', '.join(self._source(each, careful) for each in arguments)})"
+        raise self._error(
+            f"cannot contain {excerpt(ast.unparse(node))}; "
+            f"use numbers, + - * / **, and {', '.join(_FUNCTIONS)}"
+        )
+
+    def __call__(self, jobs: Sequence[Job], now: float) -> list[float]:
+        """The scores of the whole queue, or of any jobs if the formula is static."""
+        longest = now - min([job.submit_time for job in jobs]) if "z" in self._names else 0.0
+        shortest = min([job.estimate for job in jobs]) if "l" in self._names else 0.0
+        given = (now, longest, shortest, [float(value) for value in self.parameters.values()])
+        try:
+            scores = self._scores(jobs, *given)
+            if not math.isnan(sum(scores)):
+                return scores
+        except (ArithmeticError, ValueError):
+            pass
+        return list(self._one_by_one(jobs, given))
+
+    def _one_by_one(self, jobs: Sequence[Job], given: tuple[Any, ...]) -> Iterable[float]:
+        """Division by zero gives infinity; a job whose score has no value goes last."""
+        for job in jobs:
+            try:
+                (score,) = self._careful_scores([job], *given)
+            except (ArithmeticError, ValueError):
+                score = math.nan
+            self.undefined += math.isnan(score)
+            yield -math.inf if math.isnan(score) else score

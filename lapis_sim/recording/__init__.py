@@ -1,0 +1,1 @@
+"""From a run to its tables, figures and monitoring records."""

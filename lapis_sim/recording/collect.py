@@ -1,0 +1,49 @@
+"""From a finished run to its result."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from lapis_sim._version import __version__
+from lapis_sim.pools.pool import Pool, StaticPool
+from lapis_sim.recording import tables
+from lapis_sim.recording.pools import lives_by_pool, pool_series, pools_table
+from lapis_sim.recording.series import Intervals, Load
+from lapis_sim.recording.settings import ResultSettings
+from lapis_sim.recording.summary import summarise
+from lapis_sim.results.result import Result
+from lapis_sim.running.context import Context
+
+
+def collect(
+    context: Context,
+    pools: Sequence[Pool],
+    settings: ResultSettings,
+    end: float,
+    resources: Collection[str],
+    heading: Mapping[str, Any],
+    scenario_toml: str,
+) -> Result:
+    """`resources` are the named ones that counted, and `heading` opens the summary."""
+    jobs = tables.jobs_table(context, resources)
+    load = Load(context, Intervals(end, settings.series_interval))
+    lives = lives_by_pool(context, pools)
+    by_pool = pools_table(context, lives, end)
+    for name in "boot_failures", "cost", "energy_kwh":
+        context.recorder.figures[name] = sum(by_pool[name])
+    summary = {"version": __version__, **heading, **summarise(context, jobs, load, settings.warmup)}
+    standard = {
+        "jobs": jobs,
+        "skipped": tables.skipped_table(context.trace),
+        "attempts": tables.attempts_table(context),
+        "allocations": tables.allocations_table(context),
+        "drones": tables.drones_table(context),
+        "timeseries": load.table(),
+        "pools": by_pool,
+    }
+    if any(not isinstance(pool, StaticPool) or len(lives[pool]) > pool.capacity for pool in pools):
+        standard["pool_series"] = pool_series(lives, load.intervals)
+    own = {
+        f"own_{name}" if name in standard else name: table
+        for name, table in context.recorder.tables.items()
+    }
+    return Result.of_tables(summary, scenario_toml, standard | own)

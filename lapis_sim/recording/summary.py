@@ -1,0 +1,79 @@
+"""The figures of `summary.json`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, compress
+from math import ceil, fsum
+from typing import Any
+
+from lapis_sim.model.job import FINAL_STATES
+from lapis_sim.recording.series import Load
+from lapis_sim.running.context import Context
+from lapis_sim.running.recorder import DroneLife, Table
+
+#: Run times count as at least this long in the bounded slowdown
+SLOWDOWN_BOUND = 10.0
+_REASONS = 10
+
+
+def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[str, Any]:
+    trace, recorder, end = context.trace, context.recorder, load.intervals.end
+    states = Counter(recorder.state)
+    waits, runs = jobs["waiting_time"], jobs["execution_time"]
+    if warmup:
+        counted = [time >= warmup for time in jobs["submission_time"]]
+        waits, runs = list(compress(waits, counted)), list(compress(runs, counted))
+        if not waits:
+            recorder.warnings.append("results.warmup leaves no job for the means")
+    if len(trace) > states["completed"]:
+        waits = [wait for wait, run in zip(waits, runs, strict=True) if run >= 0]
+        runs = [run for run in runs if run >= 0]
+    slowdowns = [
+        (wait + run) / run if run > SLOWDOWN_BOUND else max(1.0, (wait + run) / SLOWDOWN_BOUND)
+        for wait, run in zip(waits, runs, strict=True)
+    ]
+    waits = sorted(waits)
+    lives = list(recorder.drones.values())
+    held, up = fsum(load.held.integrals()), fsum(load.up.integrals())
+    cores = trace.column("cores")
+    assumptions = trace.assumptions | recorder.assumptions
+    return {
+        "jobs_read": len(trace) + len(trace.skipped),
+        "jobs_skipped": len(trace.skipped),
+        **{f"jobs_{state}": states[state] for state in FINAL_STATES},
+        "jobs_in_means": len(waits),
+        "makespan": max([time for time in recorder.finish if time >= 0], default=0.0),
+        "end_time": end,
+        "mean_waiting_time": _mean(waits),
+        "median_waiting_time": percentile(waits, 50),
+        "p95_waiting_time": percentile(waits, 95),
+        "max_waiting_time": percentile(waits, 100),
+        "mean_bounded_slowdown": _mean(slowdowns),
+        "utilisation": min(held / up, 1.0) if up else 0.0,
+        "cores": _most_cores(lives),
+        "core_hours": held / 3600,
+        "drone_hours": fsum(life.paid_seconds(end) for life in lives) / 3600,
+        "jobs_lost": recorder.lost,
+        "requeues": len(recorder.attempts),
+        "wasted_core_hours": fsum((a.end - a.start) * cores[a.row] for a in recorder.attempts)
+        / 3600,
+        **recorder.figures,
+        "assumptions": {name: amount for name, amount in sorted(assumptions.items()) if amount},
+        "skipped_for": dict(Counter(each.reason for each in trace.skipped).most_common(_REASONS)),
+        "warnings": trace.warnings + recorder.warnings,
+    }
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return fsum(values) / len(values) if values else None
+
+
+def percentile(ordered: Sequence[float], percent: int) -> float | None:
+    """By nearest rank, so it is the wait of a real job."""
+    return ordered[ceil(len(ordered) * percent / 100) - 1] if ordered else None
+
+
+def _most_cores(lives: list[DroneLife]) -> int:
+    steps = [(life.up, life.drone.cores) for life in lives if life.up >= 0]
+    steps += [(life.down, -life.drone.cores) for life in lives if life.down >= life.up]
+    return int(max(accumulate(cores for _, cores in sorted(steps)), default=0))

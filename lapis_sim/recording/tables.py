@@ -1,0 +1,118 @@
+"""The tables of jobs and drones, from what a run recorded."""
+
+from array import array
+from collections.abc import Collection, Iterable, Sequence
+from math import nan, trunc
+from operator import sub
+from typing import Any
+
+from lapis_sim.model.resources import KIB, MIB
+from lapis_sim.model.trace import Trace
+from lapis_sim.running.context import Context
+from lapis_sim.running.recorder import Table
+
+#: Amounts are written in HTCondor's units
+UNITS = {"memory": MIB, "disk": KIB}
+
+
+def floats(values: Iterable[float]) -> "array[float]":
+    return array("d", list(values))
+
+
+def integers(values: Iterable[float]) -> "array[int]":
+    return array("q", list(map(trunc, values)))
+
+
+def jobs_table(context: Context, resources: Collection[str]) -> Table:
+    trace, recorder = context.trace, context.recorder
+    names = {None: ""} | {drone: drone.name for drone in recorder.drones}
+    sites = {None: ""} | {drone: drone.sitename or "" for drone in recorder.drones}
+    submit = trace.column("submit")
+    waits = floats(map(sub, recorder.start, submit))
+    for lost in recorder.attempts:
+        waits[lost.row] = max(waits[lost.row] - (lost.end - lost.start), 0.0)
+    table: Table = {
+        "job_id": trace.ids,
+        "submission_time": submit,
+        "starting_time": recorder.start,
+        "finish_time": recorder.finish,
+        "waiting_time": waits,
+        "execution_time": floats(map(sub, recorder.finish, recorder.start)),
+        "requested_number_of_resources": integers(trace.column("cores")),
+        "requested_time": trace.column("limit"),
+        "final_state": recorder.state,
+        "reason": recorder.reason,
+        "owner": trace.owners,
+        "drone": list(map(names.__getitem__, recorder.drone)),
+        "site": list(map(sites.__getitem__, recorder.drone)),
+        "row": array("q", range(len(trace))),
+    }
+    for name, unit in UNITS.items():
+        if name in trace.numbers:
+            table[f"requested_{name}"] = floats([amount / unit for amount in trace.numbers[name]])
+    table |= {f"requested_{name}": trace.column(f"request:{name}") for name in resources}
+    if any(wait >= 0 for wait in trace.column("recorded_wait")):
+        table["recorded_waiting_time"] = trace.column("recorded_wait")
+    return table | recorder.job_columns
+
+
+def skipped_table(trace: Trace) -> Table:
+    order = {str(file): number for number, file in enumerate(trace.files)}
+    skipped = sorted(trace.skipped, key=lambda record: (order[record.file], record.line))
+    return {
+        "file": [record.file for record in skipped],
+        "line": integers(record.line for record in skipped),
+        "job_id": [record.job_id for record in skipped],
+        "reason": [record.reason for record in skipped],
+        "core_hours": floats(record.core_hours for record in skipped),
+    }
+
+
+def _jobs_named(context: Context, records: Sequence[Any]) -> Table:
+    return {
+        "job_id": [context.trace.ids[record.row] for record in records],
+        "row": integers(record.row for record in records),
+    }
+
+
+def attempts_table(context: Context) -> Table:
+    attempts = context.recorder.attempts
+    return _jobs_named(context, attempts) | {
+        "attempt": integers(attempt.number for attempt in attempts),
+        "starting_time": floats(attempt.start for attempt in attempts),
+        "finish_time": floats(attempt.end for attempt in attempts),
+        "drone": [attempt.drone.name for attempt in attempts],
+        "reason": [attempt.reason for attempt in attempts],
+    }
+
+
+def allocations_table(context: Context) -> Table:
+    parts = context.recorder.allocations
+    cores, pieces = context.trace.column("cores"), context.trace.column("pieces")
+    return _jobs_named(context, parts) | {
+        "attempt": integers(part.attempt for part in parts),
+        "drone": [part.drone.name for part in parts],
+        "cores": integers(part.pieces * cores[part.row] // pieces[part.row] for part in parts),
+    }
+
+
+def drones_table(context: Context) -> Table:
+    lives = list(context.recorder.drones.values())
+    drones = [life.drone for life in lives]
+    table: Table = {
+        "drone": [drone.name for drone in drones],
+        "pool": [drone.pool_name for drone in drones],
+        "site": [drone.sitename or "" for drone in drones],
+        "request_time": floats(life.requested for life in lives),
+        "up_time": floats(life.up for life in lives),
+        "down_time": floats(life.down for life in lives),
+        "reason": [life.reason for life in lives],
+        "cores": integers(drone.cores for drone in drones),
+    }
+    for name in ("memory", "disk", *sorted(context.offer.named)):
+        absent, unit = nan if name in UNITS else 0, UNITS.get(name, 1)
+        table[name] = floats(
+            nan if name in drone.ignored else drone.total.get(name, absent) / unit
+            for drone in drones
+        )
+    return table

@@ -1,0 +1,1 @@
+"""How a part declares its settings, and how users' code is found by name."""

@@ -1,0 +1,109 @@
+"""Where points run: on this machine or on Dask. Both hand them to the same workers."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from threading import get_ident
+from typing import Any
+
+from lapis_sim.results.folder import write_files
+from lapis_sim.studies.sweep.task import Outcome, Task
+from lapis_sim.studies.sweep.worker import Workers
+from lapis_sim.support.errors import InputError
+
+#: The contents of files, by a source's digest and their path in it
+Shipment = dict[str, bytes]
+
+
+class Local:
+    def __init__(self, count: int | None, stack: ExitStack) -> None:
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+        self.slots = count or usable or os.cpu_count() or 1
+        self._workers, self._threads = Workers(), ThreadPoolExecutor(self.slots)
+        stack.callback(self._threads.shutdown)
+        stack.callback(self._workers.close)
+        stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
+
+    def submit(self, task: Task, lacking: list[str]) -> Future[Any]:
+        return self._threads.submit(self._workers.perform, task)
+
+
+class Dask:
+    """A worker that lacks a file says so, and the point is sent again with the file."""
+
+    def __init__(self, client: Any, stack: ExitStack) -> None:
+        if isinstance(client, str):
+            client = stack.enter_context(_connect(client))
+        self._client = client
+        self._executor = client.get_executor(pure=False)
+        stack.callback(self._executor.shutdown, wait=False)
+
+    @property
+    def slots(self) -> int:
+        """An adaptive cluster grows only if tasks are waiting."""
+        return sum(self._client.nthreads().values()) + 4
+
+    def submit(self, task: Task, lacking: list[str]) -> Future[Any]:
+        wanted = {name: file for name, file in task.travelling() if name in lacking}
+        shipment = {name: Path(file.path).read_bytes() for name, file in wanted.items()}
+        if lacking:
+            task.refuse_changed()  # after reading, since the copies go by the contents' digest
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            future: Future[Any] = self._executor.submit(_on_dask, task, shipment)
+        return future
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--dask needs an extra: pip install 'lapis-gridsim[dask]'") from None
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+
+
+_workers_here = cache(Workers)
+
+
+def _on_dask(task: Task, shipment: Shipment) -> Outcome | list[str]:
+    from distributed import get_worker
+
+    copies = Path(get_worker().local_directory, "lapis-sim").resolve()
+    for name, content in shipment.items():
+        draft = copies / f"draft-{get_ident()}"
+        write_files({draft: content}, overwrite=True)
+        (copies / name).parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(copies / name)
+    needed = [name for name, _ in task.travelling()]
+    if not all((copies / name).exists() for name in needed):
+        return needed
+    return _workers_here().perform(replace(task, copies=str(copies)))
+
+
+def outcomes(tasks: Iterator[Task], executor: Local | Dask) -> Iterator[tuple[Task, Outcome]]:
+    """In the order in which they end. Few are under way at once, so memory stays flat."""
+    running: dict[Future[Any], Task] = {}
+    while True:
+        slots = executor.slots
+        while len(running) < 2 * slots and (task := next(tasks, None)):
+            running[executor.submit(task, [])] = task
+        if not running:
+            return
+        for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:
+            task = running.pop(future)
+            try:
+                answer = future.result()
+            except Exception as error:  # Dask gave up on it
+                answer = Outcome(error=f"{type(error).__name__}: {error}")
+            if isinstance(answer, Outcome):
+                yield task, answer
+            else:
+                running[executor.submit(task, answer)] = task

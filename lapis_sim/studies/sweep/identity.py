@@ -1,0 +1,63 @@
+"""What decides a point's outcome: its scenario, its files' contents and the code."""
+
+import hashlib
+import json
+import os
+import sys
+from functools import cache
+from typing import Any
+
+from lapis_sim.studies.sweep.imports import Environment, Reach, named_file
+from lapis_sim.studies.sweep.libraries import foundation_releases, own_code
+from lapis_sim.studies.sweep.sources import File, Source, digest_of
+from lapis_sim.studies.sweep.task import Factory, Task, map_texts
+
+
+class Identities:
+    """Each file is read once, however many points use it."""
+
+    def __init__(self) -> None:
+        self._environment = environment = Environment()
+        self._source_of = cache(self._find_source)
+        #: By their `id`; the study keeps them alive
+        self._objects: dict[int, tuple[Factory, Source]] = {}
+        self._releases = foundation_releases()
+        edited = environment.installed.edited_foundation()
+        self._foundation = digest_of(own_code(), self._releases, edited, sys.version_info[:2])
+
+    def task(self, settings: dict[str, Any], scheduler: Any, keep_tables: bool) -> Task:
+        """A point under its key. The scheduler is one that was given as an object, or None."""
+        sources: dict[str, Source] = {}
+
+        def by_content(text: str) -> str:
+            if (source := self._source_of(text)) is None:
+                return text
+            sources[text] = source
+            return source.digest + text.removeprefix(source.named_path or "")
+
+        parts = [self._foundation, map_texts(settings, by_content)]
+        factory = None
+        if scheduler is not None:
+            factory, sources[""] = self._packed(scheduler)
+            parts.append(sources[""].digest)
+        key = hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+        return Task(key, settings, sources, factory, keep_tables, own_code(), self._releases)
+
+    def _packed(self, scheduler: Any) -> tuple[Factory, Source]:
+        """Once, so that what travels is what was identified, whatever checking it changes."""
+        if id(scheduler) not in self._objects:
+            from lapis_sim.studies.sweep.objects import pack
+
+            self._objects[id(scheduler)] = pack(scheduler, len(self._objects), self._environment)
+        return self._objects[id(scheduler)]
+
+    def _find_source(self, text: str) -> Source | None:
+        """Any text is tried, since users' classes have settings whose meaning is not known here."""
+        is_path = os.path.isabs(text) and os.path.isfile(text)
+        if is_path and not text.endswith(".py"):
+            file = File.read(text)._replace(place=os.path.basename(text))
+            return Source(digest_of(file.place, file.digest), (file,), text)
+        reach = Reach(self._environment)
+        (reach.add_file if is_path else reach.add_text)(text)
+        source = reach.source()
+        return source and source._replace(named_path=text if is_path else named_file(text))

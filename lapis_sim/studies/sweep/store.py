@@ -1,0 +1,132 @@
+"""The sweep folder."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lapis_sim.formats.csv_out import csv_text
+from lapis_sim.formats.text import read_text
+from lapis_sim.results.folder import SUMMARY, check_target, write_files
+from lapis_sim.results.result import Result, read_table
+from lapis_sim.support.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lapis_sim.studies.sweep.task import Outcome
+
+FORMAT = 1
+MANIFEST = "sweep.json"
+Row = dict[str, Any]
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a sweep folder: it has no {MANIFEST}")
+    try:
+        manifest: dict[str, Any] = json.loads(read_text(folder / MANIFEST))
+        version = manifest["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError.at(folder / MANIFEST, None, f"not a sweep's manifest ({error})") from None
+    if version != FORMAT:
+        raise InputError(f"{folder} has format {version}, which needs a newer lapis-sim")
+    return manifest
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        if (folder / MANIFEST).exists():
+            _read_manifest(folder)
+        else:
+            if (folder / SUMMARY).exists():
+                raise InputError(f"{folder} holds the results of a single run; choose another")
+            check_target(folder, overwrite=False)
+
+    def begin(self) -> None:
+        """Tables of an earlier study must not pass for this one's. They come back at the end."""
+        self.write_manifest({})
+        for name in "runs.csv", "comparison.csv":
+            (self.folder / name).unlink(missing_ok=True)
+
+    def write_manifest(self, facts: Row) -> None:
+        text = json.dumps({"format": FORMAT, **facts}, indent=2) + "\n"
+        write_files({self.folder / MANIFEST: [text]}, overwrite=True)
+
+    def record(self, key: str) -> Row:
+        try:
+            record: Row = json.loads((self.folder / "points" / f"{key}.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {"status": "missing"}
+        return record
+
+    def is_done(self, key: str, with_tables: bool) -> bool:
+        has_tables = not with_tables or (self.folder / "runs" / key / SUMMARY).exists()
+        record = self.record(key)
+        return has_tables and record["status"] == "done" and not record.get("doubt")
+
+    def keep(self, key: str, settings: Row, outcome: "Outcome") -> None:
+        if (tables := self.folder / "runs" / key).exists():
+            shutil.rmtree(tables, ignore_errors=True)
+        if outcome.files:
+            names = sorted(outcome.files, key=lambda name: name == SUMMARY)
+            write_files({tables / Path(name).name: outcome.files[name] for name in names})
+        record = {
+            "status": "done" if outcome.error is None else "failed",
+            "error": outcome.error,
+            "traceback": outcome.trace,
+            "doubt": outcome.doubt,
+            "scenario": settings,
+            "summary": outcome.summary,
+        }
+        write_files({self.folder / "points" / f"{key}.json": [json.dumps(record)]}, overwrite=True)
+
+    def write_table(self, name: str, types: dict[str, str], rows: Iterable[Row]) -> None:
+        def pieces(rows: Iterator[Row]) -> Iterator[str]:
+            yield from csv_text(dict.fromkeys(types, ()))
+            while chunk := list(islice(rows, 256)):
+                yield from islice(csv_text({c: [r.get(c) for r in chunk] for c in types}), 1, None)
+
+        write_files({self.folder / f"{name}.csv": pieces(iter(rows))}, overwrite=True)
+
+
+class SweepResult:
+    """A sweep folder. The tables are Polars data frames."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        #: The swept keys, the baseline, the counts of points by status, the tables' columns
+        self.manifest = _read_manifest(self.folder)
+        if "tables" not in self.manifest:
+            raise InputError(f"the sweep in {folder} has not ended; start it again to finish it")
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{n:,} {status}" for status, n in self.manifest["points"].items() if n)
+        return f"Sweep in {self.folder}: {counts}"
+
+    @cached_property
+    def runs(self) -> "pl.DataFrame":
+        return read_table("runs", self.folder / "runs.csv", self.manifest["tables"]["runs"])
+
+    @cached_property
+    def comparison(self) -> "pl.DataFrame":
+        types = self.manifest["tables"]["comparison"]
+        return read_table("comparison", self.folder / "comparison.csv", types)
+
+    def telling_metrics(self) -> list[str]:
+        """The figures that an overview shows: the usual ones, and others that are not all zero."""
+        usual = "mean_waiting_time", "p95_waiting_time", "mean_bounded_slowdown", "utilisation"
+        more = "satisfiability", "hit_ratio", "cost", "jobs_rejected", "jobs_unfinished"
+        means = dict(self.comparison.select("metric", "mean").group_by("metric").sum().rows())
+        return [name for name in usual if name in means] + [
+            name for name in more if means.get(name)
+        ]
+
+    def result(self, point: str) -> Result:
+        """The whole result of a row's `point`, if the study kept its tables."""
+        return Result.load(self.folder / "runs" / point)

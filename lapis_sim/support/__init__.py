@@ -1,0 +1,1 @@
+"""Errors, bounds, units and containers, which know nothing of batch systems."""
