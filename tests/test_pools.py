@@ -359,5 +359,4 @@ def test_no_job_is_lost_run_twice_or_left_on_a_dead_drone(
     assert set(result.jobs.filter(final_state="killed")["row"]) <= set(
         result.attempts.filter(attempt=3)["row"]
     )
-    # Only the default controller knows that a wide job needs several drones at once.
-    assert result.summary["jobs_unfinished"] == 0 or (spanning and controller == "cost")
+    assert result.summary["jobs_unfinished"] == 0

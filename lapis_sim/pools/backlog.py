@@ -11,6 +11,8 @@ from lapis_sim.support.memo import Bounded
 
 #: For each pool, the drones that one job takes; 0 where it cannot run
 Loads = tuple[float, ...]
+#: What a sum of loads may be off by
+SLACK = 1e-9
 
 
 class Backlog(Monitor):
@@ -25,6 +27,7 @@ class Backlog(Monitor):
         self._loads: dict[Job, Loads] = {}
         self._counts: dict[Loads, int] = {}
         self._by_size: Bounded[Hashable, Loads] = Bounded()
+        self._oldest: list[tuple[Job, Loads]] | None = None
         self._judged_at = 0.0
 
     def add(self, pool: Pool) -> None:
@@ -51,7 +54,7 @@ class Backlog(Monitor):
         if job in self._new:
             del self._new[job]
         elif job in self._loads:
-            loads = self._loads.pop(job)
+            loads, self._oldest = self._loads.pop(job), None
             self._counts[loads] -= 1
             if not self._counts[loads]:
                 del self._counts[loads]
@@ -69,16 +72,27 @@ class Backlog(Monitor):
         now = self._scheduler.context.clock.time
         if now != self._judged_at and self._scheduler.depends_on_time:
             self._new = dict.fromkeys(self.jobs)
-            self._loads, self._counts = {}, {}
+            self._loads, self._counts, self._oldest = {}, {}, None
         self._judged_at = now
         for job in [job for job in self._new if job.state is WAITING]:
             del self._new[job]
             loads = self._loads[job] = self._loads_of(job)
             self._counts[loads] = self._counts.get(loads, 0) + 1
+            self._oldest = None
         return self._counts
 
+    def oldest_of_each_sort(self) -> list[tuple[Job, Loads]]:
+        """One job for all of the same size and loads, in order of arrival."""
+        self.counts()
+        if self._oldest is None:
+            sorts: dict[Hashable, tuple[Job, Loads]] = {}
+            for job, loads in self._loads.items():
+                sorts.setdefault((_size_of(job), loads), (job, loads))
+            self._oldest = list(sorts.values())
+        return self._oldest
+
     def _loads_of(self, job: Job) -> Loads:
-        size = (job.cores, job.memory, job.disk, job.named, job.pieces)
+        size = _size_of(job)
         loads = self._by_size.get(size)
         if loads is None:
             rooms = (pool.sample.room_for(job.piece) for pool in self.pools)
@@ -90,3 +104,7 @@ class Backlog(Monitor):
                 for load, pool in zip(loads, self.pools, strict=True)
             ]
         )
+
+
+def _size_of(job: Job) -> Hashable:
+    return job.cores, job.memory, job.disk, job.named, job.pieces

@@ -1,15 +1,9 @@
-"""COBalD's controllers and decorators, and users' own, on the simulated clock."""
+"""The built-in controllers and decorators, and building them or users' own by name."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from math import ceil
-from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from lapis_sim.engine.clock import CONTROL, PROCESS, Alarm, Process
-from lapis_sim.pools.backlog import Backlog
-from lapis_sim.pools.group import members_of
-from lapis_sim.running.context import Context
 from lapis_sim.settings import plugins
 from lapis_sim.settings.typed import Fraction, Period
 from lapis_sim.support.errors import InputError
@@ -65,76 +59,7 @@ def build(
         raise InputError(f"{key}: the {what} refuses these values ({error!r})") from None
 
 
-class Control:
-    """Runs the controller and the decorators of one pool or group.
-
-    Stock parts depend on nothing but the pool and the queue. So when a turn of theirs has changed
-    nothing, they rest until one of those changes, and go on in their old rhythm.
-    """
-
-    def __init__(self, context: Context, backlog: Backlog, pool: Any, parts: list[Any]) -> None:
-        self._clock, self._backlog, self._pool, self._parts = context.clock, backlog, pool, parts
-        self._may_rest = all(map(_is_stock, parts))
-        self._resting: list[Alarm] = []
-        self._after_the_turn = False
-        backlog.listeners.append(self._wake)
-        for member in members_of(pool):
-            member.listeners.append(self._wake)
-            member.load_listeners.append(self._wake)
-
-    def processes(self) -> Iterator[Callable[[], Process]]:
-        """`regulate(interval)` is called where there is one; else `run()` is the process."""
-        for part in self._parts:
-            if hasattr(part, "regulate"):
-                yield partial(self._regulate, part)
-            elif hasattr(part, "run"):
-                yield partial(self._run, part)
-
-    async def _regulate(self, controller: Any) -> None:
-        pool, target = self._pool, controller.target
-        while True:
-            interval = getattr(controller, "interval", 1)
-            before = target.demand, getattr(controller, "step", None)
-            controller.regulate(interval)
-            # Any multiple of no supply is none, so a relative controller needs a first drone.
-            if not (pool.supply or target.demand) and _is_stock(controller) and pool.is_wanted():
-                target.demand = 1
-            steady = before == (target.demand, getattr(controller, "step", None))
-            await self._sleep(controller, interval, steady)
-
-    def _run(self, part: Any) -> Process:
-        """`part.run()`, with the simulation's `sleep` in place of trio's and asyncio's."""
-
-        def sleep(seconds: float) -> Process:
-            return self._sleep(part, seconds, self._backlog.is_empty and not self._pool.drones)
-
-        run, ours = type(part).run, SimpleNamespace(sleep=sleep)
-        names = run.__globals__ | {"trio": ours, "asyncio": ours}
-        twin = FunctionType(run.__code__, names, run.__name__, run.__defaults__, run.__closure__)
-        process: Process = twin(part)
-        return process
-
-    async def _sleep(self, part: Any, seconds: float, steady: bool) -> None:
-        if not seconds >= 1e-3:
-            raise InputError(f"{type(part).__name__} cannot act every {seconds} seconds")
-        clock, alarm = self._clock, Alarm(self._clock)
-        start, periods = clock.time, 1
-        if steady and self._may_rest:
-            self._resting.append(alarm)
-            await alarm
-            # What a pass does comes after this instant's turn, so the next turn must be later.
-            periods = max(ceil((clock.time - start) / seconds), 1)
-            periods += self._after_the_turn and start + periods * seconds <= clock.time
-        clock.call_at(max(start + periods * seconds, clock.time), CONTROL, alarm.ring)
-        await alarm
-
-    def _wake(self, _: object = None) -> None:
-        if self._resting:
-            self._after_the_turn = self._clock.phase > CONTROL
-            while self._resting:
-                self._clock.call_at(self._clock.time, PROCESS, self._resting.pop().ring)
-
-
-def _is_stock(part: Any) -> bool:
-    name = f"{type(part).__module__}:{type(part).__name__}"
+def is_stock(kind: type | None) -> bool:
+    """Whether the class is one of the built-in ones itself."""
+    name = kind and f"{kind.__module__}:{kind.__name__}"
     return name in CONTROLLERS.values() or name in DECORATORS.values()

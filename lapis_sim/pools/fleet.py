@@ -5,12 +5,16 @@ from typing import Any
 
 from lapis_sim.engine.clock import Process
 from lapis_sim.formats.pool_files import Machines
+from lapis_sim.pools import controllers
 from lapis_sim.pools.backlog import Backlog
 from lapis_sim.pools.building import build_pools
+from lapis_sim.pools.control import Control
 from lapis_sim.pools.group import PoolGroup, members_of
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.provisioner import Provisioner
+from lapis_sim.pools.rescue import Rescue
 from lapis_sim.pools.settings import Part, PoolSettings
+from lapis_sim.pools.steering import Steering
 from lapis_sim.running.context import Scheduling
 from lapis_sim.support.errors import InputError, suggest
 
@@ -22,7 +26,9 @@ class Fleet:
         self._scheduler, self._context = scheduler, scheduler.context
         self.pools: list[Pool] = []
         self._backlog = Backlog(scheduler)
+        self._rescue = Rescue(scheduler, self._backlog, self.pools)
         self._provisioner: Provisioner | None = None
+        self._run_service: Callable[[Any], Process] | None = None
         self._processes: list[Callable[[], Process]] = []
 
     def add_from_settings(
@@ -58,6 +64,7 @@ class Fleet:
             raise InputError(f"there are two pools called {pool.name}")
         pool.attach(self._context)
         self.pools.append(pool)
+        pool.listeners.append(self._rescue.pool_changed)
         if not isinstance(pool, StaticPool):
             if not self._backlog.pools:
                 self._context.recorder.monitors.append(self._backlog)
@@ -71,8 +78,6 @@ class Fleet:
         decorators: Iterable[Part],
         name: str,
     ) -> None:
-        from lapis_sim.pools import controllers
-
         key = f"pools.{name}"
         parts: list[Any] = [pool]
         for decorator in decorators:
@@ -80,6 +85,7 @@ class Fleet:
             parts.append(
                 controllers.build(decorator.name, "decorator", parts[-1], own, f"{key}.decorators")
             )
+        steering = Steering(pool, parts[1:])
         if controller != "queue":
             key += ".controller_settings"
             parts.append(controllers.build(controller, "controller", parts[-1], settings, key))
@@ -88,12 +94,22 @@ class Fleet:
                 f"{key}: the queue controller has no settings, nor decorators on a group"
             )
         else:
-            self._provisioner = self._provisioner or Provisioner(self._scheduler, self._backlog)
+            self._provisioner = self._provisioner or Provisioner(
+                self._scheduler, self._backlog, self._rescue
+            )
             for member in members_of(pool):
-                self._provisioner.add(member, parts[-1] if member is pool else member)
+                self._provisioner.add(steering if member is pool else Steering(member))
         if parts[1:]:
-            control = controllers.Control(self._context, self._backlog, pool, parts[1:])
-            self._processes += control.processes()
+            clock = self._context.clock
+            control = Control(clock, self._backlog, self._rescue, steering, parts[1:])
+            self._processes += control.processes(self._serve)
+
+    def _serve(self, part: Any) -> Process:
+        if self._run_service is None:
+            from lapis_sim.pools.services import Services
+
+            self._run_service = Services(self._context.clock, self._context.recorder.warnings).run
+        return self._run_service(part)
 
     def controllers(self) -> Iterator[Process]:
         return (start() for start in self._processes)

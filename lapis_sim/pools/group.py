@@ -1,6 +1,6 @@
 """Several pools under one controller."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.pool import Pool
@@ -13,6 +13,7 @@ class PoolGroup:
         self.members = list(members)
         self.name = name
         self.capacity = sum(pool.capacity for pool in members)
+        self._floors: Mapping[Pool, int] = {}
 
     @property
     def drones(self) -> list[Drone]:
@@ -24,14 +25,29 @@ class PoolGroup:
 
     @demand.setter
     def demand(self, value: float) -> None:
-        left = max(value, 0)
-        for served, pool in enumerate(sorted(self.members, key=lambda pool: pool.capacity)):
-            pool.demand = left / (len(self.members) - served)
-            left -= pool.demand
+        left, first = max(value, 0), dict.fromkeys(self.members, 0.0)
+        for pool, floor in self._floors.items():
+            first[pool] = min(floor, left)
+            left -= first[pool]
+        for served, pool in enumerate(sorted(first, key=lambda pool: pool.capacity - first[pool])):
+            share = left / (len(self.members) - served)
+            # Fractions would be rounded up on top of the floors, and so beyond a cap.
+            pool.demand = first[pool] + (int(share) if self._floors else share)
+            left -= pool.demand - first[pool]
+
+    def serve_first(self, floors: Mapping[Pool, int]) -> None:
+        """Give members so many drones out of the demand, and share only the rest evenly."""
+        self._floors = floors
+        if floors:
+            self.demand = self.demand
 
     @property
     def supply(self) -> float:
         return sum(pool.supply for pool in self.members)
+
+    @property
+    def busy(self) -> int:
+        return sum(pool.busy for pool in self.members)
 
     @property
     def allocation(self) -> float:

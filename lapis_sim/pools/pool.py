@@ -120,6 +120,11 @@ class Pool:
             self.adjust_soon()
 
     @property
+    def whole_demand(self) -> int:
+        """The demand as it was rounded."""
+        return self._target
+
+    @property
     def supply(self) -> float:
         """The drones that take jobs."""
         return len(self.ready)
@@ -152,6 +157,15 @@ class Pool:
     def spare(self) -> float:
         """How many drones could be free for new jobs, now or after their boot."""
         return self.capacity - self.busy - len(self._draining) - self._in_repair
+
+    @property
+    def can_boot(self) -> bool:
+        """False in a downtime, and from a failed boot until one succeeds."""
+        return not (self.lives.backoff or self.lives.paused_until > self.context.clock.time)
+
+    @property
+    def core_price(self) -> float:
+        return self.terms.price / self.sample.cores
 
     def _tell(self) -> None:
         for listener in self.listeners:

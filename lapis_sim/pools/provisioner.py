@@ -3,8 +3,10 @@
 from math import ceil, inf
 
 from lapis_sim.engine.clock import OBSERVE, PROCESS
-from lapis_sim.pools.backlog import Backlog
+from lapis_sim.pools.backlog import SLACK, Backlog
 from lapis_sim.pools.pool import Pool
+from lapis_sim.pools.rescue import Rescue
+from lapis_sim.pools.steering import Steering
 from lapis_sim.running.context import Scheduling
 
 
@@ -14,18 +16,19 @@ class Provisioner:
     It acts when jobs or drones have changed, after the scheduler has had its turn.
     """
 
-    def __init__(self, scheduler: Scheduling, backlog: Backlog) -> None:
-        self._scheduler, self._backlog = scheduler, backlog
+    def __init__(self, scheduler: Scheduling, backlog: Backlog, rescue: Rescue) -> None:
+        self._scheduler, self._backlog, self._rescue = scheduler, backlog, rescue
         self._clock = scheduler.context.clock
-        #: (place in the backlog, pool, what takes its demand), cheapest first
-        self._pools: list[tuple[int, Pool, Pool]] = []
+        #: (place in the backlog, pool, its steering), cheapest first
+        self._pools: list[tuple[int, Pool, Steering]] = []
         self._due = False
         backlog.listeners.append(self._changed)
 
-    def add(self, pool: Pool, target: Pool) -> None:
-        """`target` is the pool, or a decorator around it."""
-        self._pools.append((self._backlog.pools.index(pool), pool, target))
-        self._pools.sort(key=lambda entry: entry[1].terms.price / entry[1].sample.cores)
+    def add(self, steering: Steering) -> None:
+        (pool,) = steering.members
+        self._rescue.add(steering)
+        self._pools.append((self._backlog.pools.index(pool), pool, steering))
+        self._pools.sort(key=lambda entry: entry[1].core_price)
         pool.listeners.append(self._changed)
 
     def _changed(self, _: object = None) -> None:
@@ -40,8 +43,11 @@ class Provisioner:
         if timely := self._scheduler.depends_on_time and not self._backlog.is_empty:
             self._retire_unusable()
         needed = self._needed()
-        for index, pool, target in self._pools:
-            target.demand = pool.busy + ceil(needed[index] - 1e-9)
+        self._rescue.drop_started()
+        for index, pool, steering in self._pools:
+            steering.ask(demand := pool.busy + ceil(needed[index] - SLACK))
+            if steering.target is not pool or steering.floors:
+                self._rescue.review(steering, stuck=steering.withholds(demand))
         self._due = False
         if timely and self._scheduler.next_pass > self._clock.time:
             self._changed()
@@ -53,12 +59,12 @@ class Provisioner:
         for loads in sorted(counts, key=lambda loads: (-loads.count(0.0), loads)):
             left = float(counts[loads])
             for index, pool, _ in self._pools:
-                if loads[index] and left > 1e-9:
+                if loads[index] and left > SLACK:
                     spare = max(pool.spare - needed[index], 0)
                     taken = left if spare == inf else min(left, spare / loads[index])
                     needed[index] += taken * loads[index]
                     # A pool that cannot boot keeps trying, but the others do not rely on it.
-                    if not (pool.lives.backoff or pool.lives.paused_until > self._clock.time):
+                    if pool.can_boot:
                         left -= taken
         return needed
 
