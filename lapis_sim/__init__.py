@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lapis_sim.grid.data_management import DataManagement as DataManagement
     from lapis_sim.grid.information import InformationService as InformationService
     from lapis_sim.grid.replication import Replication as Replication
-    from lapis_sim.grid.reservations import Part as Part
+    from lapis_sim.grid.reservable import Part as Part
     from lapis_sim.grid.reservations import ReservationService as ReservationService
     from lapis_sim.grid.scheduler import GridScheduler as GridScheduler
     from lapis_sim.grid.services import AsynchronousService as AsynchronousService
@@ -97,7 +97,8 @@ _MODULES = {
     "grid.data_management": ["DataManagement"],
     "grid.information": ["InformationService"],
     "grid.replication": ["Replication"],
-    "grid.reservations": ["Part", "ReservationService"],
+    "grid.reservable": ["Part"],
+    "grid.reservations": ["ReservationService"],
     "grid.scheduler": ["GridScheduler"],
     "grid.services": ["AsynchronousService", "HybridService", "SynchronousService"],
     "grid.transfers": ["TransferService"],

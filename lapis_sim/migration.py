@@ -23,6 +23,13 @@ def from_format_1(tables: dict[str, Any]) -> None:
         for pool in _tables(*pools.values()):
             if "lifetime" in pool and pool.get("drain", "graceful") == "graceful":
                 pool.setdefault("soft_lifetime", True)
+            downtimes = pool.get("downtimes")
+            for downtime in _tables(*downtimes if isinstance(downtimes, list) else [downtimes]):
+                downtime.setdefault("announced", False)
+    unplaced = dict.fromkeys(("partitions", "features", "node_counts"), False)
+    tables.setdefault("placement", unplaced | {"lifetimes": False})
+    for workload in _tables(tables.setdefault("workload", {})):
+        workload.setdefault("dependencies", False)
     for scheduler in _tables(tables.get("scheduler")):
         tables["filled_in"] = [key for key in scheduler if key != "name"]
         texts = [str(scheduler.get(key, "")) for key in _EXPRESSIONS]

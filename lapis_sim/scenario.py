@@ -15,6 +15,12 @@ from lapis_sim.data.settings import Data
 from lapis_sim.engine.events import Event
 from lapis_sim.formats.text import read_text
 from lapis_sim.grid.settings import GridSettings
+from lapis_sim.parts.settings import (
+    AdvanceReservation,
+    FairShareSettings,
+    LimitSettings,
+    PlacementSettings,
+)
 from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.recording.settings import Monitoring, ResultSettings
 from lapis_sim.scheduling import registry
@@ -45,7 +51,7 @@ _SCHEDULER_PATHS: dict[str, Any] = {
 #: Tables whose keys are users' names, and so keep their spelling
 _NAMED_TABLES = frozenset(
     "pools attributes where priority_factors groups score_parameters set links storages sites "
-    "files columns".split()
+    "files columns users shares concurrency".split()
 )
 
 
@@ -67,6 +73,10 @@ class Scenario(Settings, frozen=True, kw_only=True):
     scheduler: dict[str, Any] = msgspec.field(default_factory=dict)
     #: The scheduler's keys that a run wrote out, and that nobody chose
     filled_in: tuple[str, ...] = ()
+    limits: LimitSettings = msgspec.field(default_factory=LimitSettings)
+    placement: PlacementSettings = msgspec.field(default_factory=PlacementSettings)
+    fair_share: FairShareSettings = msgspec.field(default_factory=FairShareSettings)
+    reservations: tuple[AdvanceReservation, ...] = ()
     data: Data = msgspec.field(default_factory=Data)
     grid: GridSettings | None = None
     monitoring: Monitoring = msgspec.field(default_factory=Monitoring)

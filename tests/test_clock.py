@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 import usim
 from hypothesis import given
@@ -8,7 +10,7 @@ from lapis_sim.support.first_fit import FirstFitList
 
 
 def run(clock, *processes):
-    with clock.running():
+    with closing(clock), clock.entered():
         for process in processes:
             clock.spawn(process)
         clock.advance(1e9)

@@ -1,7 +1,7 @@
 """The real-time data grid."""
 
 import json
-from math import inf
+from math import inf, nan
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +14,9 @@ from support import ROOT, cli, column, job, refusal, scenario, simulate, starts,
 import lapis_sim
 from lapis_sim import Part, PolicyError, Simulator
 from lapis_sim.grid import algorithms, replication
-from lapis_sim.grid.reservations import Resource
+from lapis_sim.grid.reservable import Resource
+from lapis_sim.model.files import FileUse
+from lapis_sim.model.job import Job
 
 MODELS = ["central", "hierarchical", "distributed"]
 GB = 1e9
@@ -286,6 +288,114 @@ def test_users_services_and_match_override():
     assert (
         column(simulate("jobs.json", None, "mine.py:OnlyB", grid__sites=PAIR), "site") == ["b"] * 3
     )
+
+
+def test_a_users_service_reaches_the_layers_above_it():
+    write(
+        "nosy.py",
+        "import lapis_sim\n"
+        "class Nosy(lapis_sim.ReservationService):\n"
+        "    def create(self, parts, holder=''):\n"
+        "        assert self.grid.broker.grid is self.grid.transfers.grid is self.grid\n"
+        "        return super().create(parts, holder)\n",
+    )
+    assert starts(on_grid([task()], ONE, services={"reservation": "nosy.py:Nosy"})) == [0]
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("when", [10.5, 11.5])
+def test_no_site_is_asked_for_a_job_that_stopped_waiting(model, when):
+    asked = []
+
+    async def remove(simulator):
+        scheduler = simulator.scheduler
+        await (usim.time + when)
+        (job,) = scheduler.job_queue
+        scheduler.reject(job, "removed")
+        scheduler.grid.data.propose = lambda *request: asked.append(request)
+        scheduler.grid.refuse(job, "too late")
+        assert not scheduler.grid.admit(job, None)
+
+    jobs = [task(0, 100, 110, Site="a"), task(10, 100, 110, Site="a")]
+    result = on_grid(jobs, PAIR, links(a_b=1), None, [remove], model=model, message_delay=2)
+    assert (asked, column(result, "reason")[1], result.summary["refusals"]) == ([], "removed", {})
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_job_that_arrives_twice_is_admitted_once(model):
+    async def repeat(simulator):
+        grid = simulator.scheduler.grid
+        await (usim.time + 1)
+        (job,) = simulator.scheduler.job_queue
+        grid.broker.arrive(job)
+        await (usim.time + 6)
+        grid.refuse(job, "too late")
+        assert not grid.admit(job, grid.data.propose(job, grid.sites["a"], 50, 99))
+
+    result = on_grid(
+        [task(0.5, files="x")], STORE, WIRE, FILES, [repeat], model=model, batch_interval=5
+    )
+    assert column(result, "reason") == [None]
+    assert result.summary["refusals"] == {}
+    assert result.table("reservations").filter(resource="cores:a-1").height == 1
+
+
+def test_an_admitted_job_is_refused_if_its_drone_was_shut_down():
+    async def shut_down(simulator):
+        await (usim.time + 1)
+        await simulator.scheduler.grid.sites["a"].nodes[0].drone.shutdown()
+
+    result = on_grid([task(files="x")], STORE, WIRE, FILES, [shut_down])
+    assert result.summary["refusals"] == {"its drone was shut down": 1}
+
+
+def test_allows_keeps_jobs_off_drones_and_is_asked_once_for_equal_conditions(monkeypatch):
+    asked = []
+
+    def allows(job, drone):
+        asked.append(job.conditions)
+        return drone.sitename == job.conditions
+
+    async def restrict(simulator):
+        simulator.scheduler.grid.allows = allows
+
+    monkeypatch.setattr(Job, "conditions", property(lambda job: "bbaac"[job.row]), raising=False)
+    result = on_grid([task(n) for n in range(5)], PAIR, None, None, [restrict], message_delay=1)
+    assert (column(result, "site"), "".join(asked)) == ([*"bbaa", None], "bbaacc")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_row_that_is_appended_gets_a_deadline_a_home_and_its_files(model):
+    seen = []
+
+    async def append(simulator):
+        grid, trace = simulator.scheduler.grid, simulator.context.trace
+        await (usim.time + 50)
+        # The run goes on with its own trace, since the recorder knows nothing of this row.
+        grid.context.trace = longer = trace.copy()
+        uses = (FileUse("x", 9 * GB, 9 * GB), FileUse("new", 7 * GB, 7 * GB))
+        longer.extend(["3"], [""], [uses], {"submit": [50], "limit": [10]})
+        grid.deadlines.append(nan)
+        grid.catalogue._homes = lambda name: [grid.sites["a"]]  # where a copy of x must give way
+        grid.add_job(2)
+        grid.context.trace, store = trace, grid.sites["a"].store
+        seen.append((grid.deadlines.pop(), grid.catalogue.sizes["x"], list(store.files)))
+        assert grid.catalogue.holders("new") == [grid.sites["a"]]
+        assert model != "distributed" or grid.broker._homes[2] is grid.sites["a"]
+        with pytest.raises(lapis_sim.InputError, match="need 7 GB, more than it has left"):
+            grid.catalogue.add_files([FileUse("w", 7 * GB, 7 * GB)])
+
+    grid = {"sites": {"a": STORE["a"]}, "files": {"x": {"size": 4, "sites": "s"}}, "model": model}
+    simulate(
+        write("jobs.json", json.dumps([task(files="x", Site="a"), task(99, Site="a")])),
+        None,
+        "grid",
+        processes=[append],
+        grid=grid,
+        data__links=WIRE,
+        data__storages={"s": {"kind": "origin", "site": "s", "holds": ["x"]}},
+    )
+    assert seen == [(80, 4 * GB, ["new"])]
 
 
 @given(

@@ -56,13 +56,25 @@ def _times(result: Result) -> Iterator[str]:
     jobs, wait = result.jobs.join(lost, on="row", how="left"), _START - _SUBMIT
     if result.summary["format"] > 1:  # in format 1, lost attempts count as waiting
         wait -= pl.col("lost").fill_null(0)
+    if "holds" in result.table_names:
+        holds = result.table("holds")
+        held = holds.group_by("row").agg(held=(pl.col("end") - pl.col("start")).sum())
+        jobs, wait = jobs.join(held, on="row", how="left"), wait - pl.col("held").fill_null(0)
+        during = (_START < pl.col("end").fill_null(inf)) & (
+            _FINISH.fill_null(inf) > pl.col("start")
+        )
+        runs = attempts_and_runs(result).join(holds.select("row", "start", "end"), on="row")
+        yield from _offenders(runs, during, "job {job_id} runs while it is held")
     for condition, fault in (
         (_SUBMIT.is_null() | _CORES.is_null() | (_CORES < 1), "has no submit time or no cores"),
         (_START < _SUBMIT, "starts at {starting_time}, before its submit at {submission_time}"),
         (_FINISH < _START, "finishes before it starts"),
         (_FINISH > result.summary["end_time"], "finishes after the end of the run"),
         (ended & (_START.is_null() | _FINISH.is_null()), "is {final_state} but did not run"),
-        (~ended & _FINISH.is_not_null(), "is {final_state} but has a finish time"),
+        (
+            ~ended & (pl.col("final_state") != "removed") & _FINISH.is_not_null(),
+            "is {final_state} but has a finish time",
+        ),
         (rejected & _START.is_not_null(), "is rejected but started"),
         (_differs("waiting_time", wait), "has a wait that is not its time in the queue"),
         (_differs("execution_time", _FINISH - _START), "has a run that is not finish less start"),

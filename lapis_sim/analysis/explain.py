@@ -2,19 +2,19 @@
 
 import os
 import re
-from collections import Counter, defaultdict
-from contextlib import nullcontext
+from collections import defaultdict
+from contextlib import closing, nullcontext
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
 
-from lapis_sim.engine.clock import OBSERVE
-from lapis_sim.model.job import REJECTED, WAITING, Job
+from lapis_sim.analysis.hindrances import hindrance
+from lapis_sim.model.job import REJECTED, REMOVED, WAITING, Job
 from lapis_sim.model.resources import describe
 from lapis_sim.results.result import Result
 from lapis_sim.running.monitor import Monitor
 from lapis_sim.scenario import Scenario
-from lapis_sim.scheduling.base import Hindrance, JobScheduler
 from lapis_sim.settings.plugins import built_in_only
 from lapis_sim.simulator import Simulator
 from lapis_sim.support.errors import InputError, printable
@@ -25,6 +25,7 @@ _AFFORDABLE = 500_000
 #: The looks at even steps, which also catch what changes by time alone
 _LOOKS = 200
 _MOST_SHOWN = 3
+_TIMES = ("submission_time", "starting_time", "finish_time", "start", "end", "up_time", "down_time")
 
 
 def explain(
@@ -64,6 +65,9 @@ def _story(result: Result, job: dict[str, Any]) -> str:
     for lost in result.attempts.filter(row=job["row"]).iter_rows(named=True):
         span = f"{moment(lost['starting_time'])} to {moment(lost['finish_time'])}"
         lines.append(f"It ran from {span} on {lost['drone']}, and was stopped: {lost['reason']}.")
+    for hold in result.holds.filter(row=job["row"]).iter_rows(named=True):
+        ending = "on" if hold["end"] is None else f"to {moment(hold['end'])}"
+        lines.append(f"It was held from {moment(hold['start'])} {ending}: {hold['reason']}.")
     if start is not None:
         waited = job["waiting_time"]
         wait = f"after {duration(waited)}" if waited else "at once"
@@ -92,16 +96,11 @@ def _replay(result: Result, job: dict[str, Any], until: float) -> "_Watcher":
     except InputError as error:
         advice = ". If you trust it, give --run-code" * ("no code is loaded" in str(error))
         raise InputError(f"the run cannot be replayed: {error}{advice}") from None
-    submit = job["submission_time"]
-    times = pl.col("submission_time", "starting_time", "finish_time")
-    events = sum(result.jobs.select(times.is_between(submit, until).sum()).row(0))
-    watcher = _Watcher(simulator, job["row"], until, events * len(result.drones) <= _AFFORDABLE)
+    watcher = _Watcher(simulator, job["row"], until)
+    looks, watcher.every_event = _looks(result, job["submission_time"], until, job["row"])
     simulator.add_monitor(watcher)
-    try:
-        simulator.run()
-    except KeyboardInterrupt:
-        if not watcher.stopped:
-            raise
+    with closing(simulator):
+        watcher.watch(looks)
     trace, recorder, row = simulator.context.trace, simulator.context.recorder, job["row"]
     again = row < len(trace) and trace.ids[row] == job["job_id"]
     started = recorder.start[row] if again and recorder.start[row] >= 0 else None
@@ -121,58 +120,57 @@ def _replay(result: Result, job: dict[str, Any], until: float) -> "_Watcher":
     return watcher
 
 
+def _looks(result: Result, submit: float, until: float, row: int) -> tuple[list[float], bool]:
+    """When to look at the job, and whether that is after every event."""
+    spans = [result.jobs, result.attempts, result.holds]
+    events = _times([*spans, result.drones], submit, until)
+    if not (every_event := len(events) * len(result.drones) <= _AFFORDABLE):
+        events = _times([table.filter(row=row) for table in spans], submit, until)
+    steps = {submit + (until - submit) * look / _LOOKS for look in range(_LOOKS)}
+    return sorted(events | steps | {until}), every_event
+
+
+def _times(tables: list[pl.DataFrame], start: float, end: float) -> set[float]:
+    columns = (table[name] for table in tables for name in table.columns if name in _TIMES)
+    return {time for each in columns for time in each.filter(each.is_between(start, end))}
+
+
 class _Watcher(Monitor):
     """Between two looks, the job is taken to wait for what the first one found."""
 
-    def __init__(self, simulator: Simulator, row: int, until: float, every_event: bool) -> None:
-        self._simulator, self._clock = simulator, simulator.context.clock
-        self._row, self.until, self._every_event = row, until, every_event
+    def __init__(self, simulator: Simulator, row: int, until: float) -> None:
+        self._simulator, self._row, self.until = simulator, row, until
         self.job: Job | None = None
         self.refusal: list[str] = []
-        self.stopped = self._look_due = False
+        self.every_event = True
         self._seconds: defaultdict[str, defaultdict[str, float]] = defaultdict(
             lambda: defaultdict(float)
         )
-        self._last: tuple[float, Hindrance] | None = None
 
     def job_submitted(self, job: Job) -> None:
         if job.row == self._row:
             self.job = job
-            for look in range(_LOOKS):
-                time = job.submit_time + (self.until - job.submit_time) * look / _LOOKS
-                self._clock.call_at(time, OBSERVE, self._look)
-        self._changed(job)
 
     def job_ended(self, job: Job) -> None:
-        if job is self.job and job.state is REJECTED:
-            self.refusal = self._simulator.scheduler.why_refused(job)
-            self.until, self.stopped = self._clock.time, True
-            self._simulator.interrupt()
-        self._changed(job)
+        if job is self.job and job.state in (REJECTED, REMOVED):
+            self.until = min(self.until, self._simulator.now)
+            if job.state is REJECTED:
+                self.refusal = self._simulator.scheduler.why_refused(job)
 
-    def _changed(self, what: Any) -> None:
-        if self.job and not self._look_due and (self._every_event or what is self.job):
-            self._look_due = True
-            self._clock.call_at(self._clock.time, OBSERVE, self._look)
-
-    job_started = drone_registered = drone_unregistered = _changed  # type: ignore[assignment]
-
-    def _look(self, _: object) -> None:
-        self._look_due = False
-        self._close(self._clock.time)
-        if self.job and self.job.state is WAITING:
-            self._last = self._clock.time, _hindrance(self._simulator.scheduler, self.job)
-
-    def _close(self, time: float) -> None:
-        if self._last and time > self._last[0]:
-            since, (cause, detail) = self._last
-            self._seconds[cause][detail] += time - since
-        self._last = None
+    def watch(self, looks: list[float]) -> None:
+        self._simulator.advance(looks[0])
+        for time, following in pairwise(looks):
+            if time >= self.until:
+                break
+            waits = self.job and self.job.state is WAITING
+            found = hindrance(self._simulator.scheduler, self.job) if self.job and waits else None
+            self._simulator.advance(following)
+            if found and (seconds := min(following, self.until) - time) > 0:
+                self._seconds[found.cause][found.detail] += seconds
 
     def account(self) -> list[str]:
-        self._close(self.until)
         totals = {cause: sum(parts.values()) for cause, parts in self._seconds.items()}
-        how = "" if self._every_event else f", from {_LOOKS} looks at even steps"
+        how = "" if self.every_event else f", from {_LOOKS} looks at even steps"
         lines = [f"Why it waited{how}:"] if totals else []
         for cause in sorted(totals, key=lambda cause: -totals[cause]):
             share = totals[cause] / sum(totals.values())
@@ -184,34 +182,3 @@ class _Watcher(Monitor):
                 if detail
             ]
         return lines
-
-
-def _hindrance(scheduler: JobScheduler, job: Job) -> Hindrance:
-    piece, drones = job.piece, scheduler.drone_list
-    rooms = {drone: room for drone in drones if (room := drone.room_for(piece))}
-    roomy = list(rooms) if sum(rooms.values()) >= job.pieces else []
-    if found := scheduler.hindrance(job, roomy):
-        return found
-    if roomy:
-        return Hindrance("there was room, but the policy did not start it")
-    offer = scheduler.context.offer
-    large = [drone for drone in drones if offer.shape_of(drone).fits(piece)]
-    if not large:
-        return Hindrance("no drone that is large enough was up")
-    if job.pieces > 1 or len(large) == 1:
-        free = {name: sum(d.free.get(name, 0) for d in large) for name in job.resources}
-        short = [name for name, amount in job.resources.items() if amount > free[name]]
-        state = f"it could have had {describe({name: free[name] for name in short})}"
-        if not short:
-            return Hindrance("enough was free, but not together on the drones")
-    else:
-        lacks = Counter(name for drone in large for name in drone.lacks(job))
-        short = [name for name, count in lacks.items() if count == max(lacks.values())]
-        counts = " and ".join(f"{count:,} lacked {name}" for name, count in lacks.most_common())
-        state = f"of {len(large):,} drones that are large enough, {counts}"
-    held = Counter[str]()
-    for drone in large:
-        for other, share in drone.jobs.items():
-            held[other.owner] += share.cores
-    holder = "".join(f"; owner {owner} held the most" for owner, _ in held.most_common(1) if owner)
-    return Hindrance(f"not enough {' and '.join(short)} free", state + holder)

@@ -56,7 +56,7 @@ def _parquet(table: pl.DataFrame) -> bytes:
 def _swf(result: Result) -> Iterator[str]:
     """The simulated schedule as a log. Jobs that did not run to an end have no run time."""
     jobs, cores = result.jobs, pl.col("requested_number_of_resources")
-    status = {"completed": 1, "killed": 0, "rejected": 5}
+    status = {"completed": 1, "killed": 0, "removed": 5, "rejected": 5}
     memory = pl.col("requested_memory") if "requested_memory" in jobs.columns else pl.lit(0)
     fields = jobs.select(
         SubmitTime="submission_time",

@@ -1,5 +1,7 @@
 """The state of the system after each event, worked out from a result."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
 from lapis_sim.analysis.check import attempts_and_runs
@@ -25,6 +27,7 @@ def system_series(result: Result) -> pl.DataFrame:
         ),
         pl.select(time=ticks).with_columns(event=pl.lit("monitor")),
         runs.select(time="starting_time", held=_CORES, jobs=pl.lit(-1, pl.Int64), wanted=-_CORES),
+        *_out_of_the_queue(result),
         drones.select(time="up_time", up="cores"),
         drones.select(time="down_time", up=-pl.col("cores")),
     ]
@@ -47,3 +50,14 @@ def system_series(result: Result) -> pl.DataFrame:
             waiting_cores="wanted",
         )
     )
+
+
+def _out_of_the_queue(result: Result) -> Iterator[pl.DataFrame]:
+    steps: list[tuple[pl.DataFrame, str, int]] = []
+    if "holds" in result.table_names:
+        holds = result.table("holds").join(result.jobs.select("row", _CORES), on="row")
+        steps += (holds, "start", -1), (holds, "end", 1)
+    if "removal_time" in result.jobs.columns:
+        steps.append((result.jobs, "removal_time", -1))
+    for table, time, sign in steps:
+        yield table.select(time=time, jobs=pl.lit(sign, pl.Int64), wanted=sign * _CORES)

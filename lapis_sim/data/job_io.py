@@ -1,30 +1,28 @@
 """One run of a job that reads or writes files."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lapis_sim.data.cache import Cache
+from lapis_sim.data.file_access import FileAccess
 from lapis_sim.data.network import Transfer
 from lapis_sim.data.storage import StoredFile
 from lapis_sim.engine.clock import END
 from lapis_sim.model.files import FileUse
 from lapis_sim.model.job import KILLED, Job
 
-if TYPE_CHECKING:
-    from lapis_sim.data.connection import Connection
-
 
 class JobIO:
     """It reads its files in turn, while it computes or before, and then writes its output."""
 
     def __init__(
-        self, connection: "Connection", job: Job, drone: Any, compute: float, output: float
+        self, access: FileAccess, job: Job, drone: Any, compute: float, output: float
     ) -> None:
-        self._connection, self._job, self._drone = connection, job, drone
-        self._clock, self._network = connection.context.clock, connection.sites.network
+        self._access, self._job, self._drone = access, job, drone
+        self._clock, self._network = access.context.clock, access.sites.network
         self.site: str = drone.sitename or ""
         self._files = enumerate(job.inputs)
         self.compute, self._output = compute, output
-        self._stages_in = connection.sites.settings.staging == "stage-in"
+        self._stages_in = access.sites.settings.staging == "stage-in"
         #: Reading and computing, of which each counts one until it is done
         self._unfinished = 2
         self._stopped = False
@@ -58,8 +56,7 @@ class JobIO:
             if self._stages_in:
                 self._begin_computing()
             return self._part_done()
-        connection = self._connection
-        cache, cached = connection.look_up(self._job, index, file, self.site)
+        cache, cached = self._access.look_up(self._job, index, file, self.site)
         if cache is None:
             return self._read_rest(file, 0.0, None)
         self.found_cached = True
@@ -81,13 +78,13 @@ class JobIO:
         )
 
     def _read_rest(self, file: FileUse, cached: float, holder: Cache | None) -> None:
-        sources = self._connection.sources
+        sources = self._access.sources
         keeper = sources.keeper(file, self.site, holder)
         route, delay = sources.remote(file.name, file.used - cached, self.site, keeper)
 
         def then() -> None:
             if keeper is not None:
-                self._connection.keep(file, keeper)
+                self._access.keep(file, keeper)
             self._read_next()
 
         self._move("bytes_from_remote", route, file.used - cached, delay, then)
@@ -103,7 +100,7 @@ class JobIO:
             return
         if not self._output:
             return self._finish()
-        route, delay = self._connection.sources.remote(None, self._output, self.site)
+        route, delay = self._access.sources.remote(None, self._output, self.site)
         self._move("bytes_written", route, self._output, delay, self._finish)
 
     def _finish(self) -> None:
@@ -111,8 +108,8 @@ class JobIO:
 
     def kill(self, _: object) -> None:
         if not self._stopped:
-            self._connection.context.recorder.assumptions["jobs_with_data_cut_at_limit"] += 1
-            self._connection.context.recorder.lost += self._job._runtime <= self._job.limit
+            self._access.context.recorder.assumptions["jobs_with_data_cut_at_limit"] += 1
+            self._access.context.recorder.lost += self._job._runtime <= self._job.limit
             self._drone.finish(self._job, KILLED, "ran past its limit")
 
     def stop(self) -> None:

@@ -11,7 +11,7 @@ from heapq import heappop, heappush
 from inspect import CORO_CREATED, getcoroutinestate
 from itertools import chain, count
 from math import inf
-from typing import Any, Final
+from typing import Any, Final, NoReturn
 
 import usim
 from usim._core.handler import __USIM_STATE__
@@ -29,12 +29,32 @@ OBSERVE: Final = 5
 _TURNS = 1e15
 
 Process = Coroutine[Any, Any, Any]
+#: An event on the clock: its turn, a callback and its argument
+Timer = list[Any]
+
+
+class _Stopped(Exception):
+    pass
+
+
+def _do_nothing(_: object) -> None:
+    pass
 
 
 class Clock(Loop):
     """A usim event loop with phases and callbacks. `time` is the present, in seconds."""
 
-    __slots__ = ("_horizon", "_instants", "_scope", "_times", "_turn", "_turns")
+    __slots__ = (
+        "_horizon",
+        "_instants",
+        "_root",
+        "_scope",
+        "_started",
+        "_times",
+        "_turn",
+        "_turns",
+        "observed",
+    )
     time: float
     activity: Any
 
@@ -42,29 +62,67 @@ class Clock(Loop):
         super().__init__(start=0.0)
         #: A heap of the times that have events, and for each of them a heap of its events
         self._times: list[float] = []
-        self._instants: dict[float, list[tuple[float, Callable[[Any], object], Any]]] = {}
+        self._instants: dict[float, list[Timer]] = {}
         self._turns = [count(phase * _TURNS, 1.0) for phase in range(OBSERVE + 1)]
         self._turn = 0.0
         self._horizon = inf
         self._scope = _RootScope()
+        self._root: Process | None = None
+        #: The coroutines that `start` began and that have not ended, each with its runner
+        self._started: dict[Process, Process] = {}
+        #: The last instant whose time for a pass is over
+        self.observed = -inf
 
     def __repr__(self) -> str:
         return f"<Clock at {self.time}>"
 
     def call_at(
         self, when: float, phase: int, callback: Callable[[Any], object], argument: Any = None
-    ) -> None:
+    ) -> Timer:
         """Call `callback(argument)` at `when`, which must not lie in the past."""
+        timer = [next(self._turns[phase]), callback, argument]
         events = self._instants.get(when)
         if events is None:
-            self._instants[when] = [(next(self._turns[phase]), callback, argument)]
+            self._instants[when] = [timer]
             heappush(self._times, when)
         else:
-            heappush(events, (next(self._turns[phase]), callback, argument))
+            heappush(events, timer)
+        return timer
+
+    @staticmethod
+    def cancel(timer: Timer) -> None:
+        timer[1:] = _do_nothing, None
+
+    def observe_at(self, when: float, action: Callable[[], object]) -> None:
+        """Act after that instant's pass. Whatever follows from it waits for the next cycle."""
+
+        def observe(_: object) -> None:
+            self.observed = self.time
+            action()
+
+        self.call_at(when, OBSERVE, observe)
 
     def spawn(self, process: Process) -> "Task[Any]":
         """Run a coroutine beside the others, until it or the run ends."""
         return self._scope.do(process, volatile=True)
+
+    def start(self, process: Process) -> None:
+        """As `spawn`, but up to its first wait it runs at once, as a plain call would."""
+        runner = self._started[process] = self._run_started(process)
+        self.resume(runner)
+
+    async def _run_started(self, process: Process) -> None:
+        await process
+        del self._started[process]
+
+    def resume(self, coroutine: Process) -> None:
+        outer, self.activity = self.activity, coroutine
+        try:
+            coroutine.send(None)
+        except StopIteration:
+            pass
+        finally:
+            self.activity = outer
 
     @property
     def phase(self) -> int:
@@ -75,28 +133,39 @@ class Clock(Loop):
     def next_event(self) -> float:
         return self._times[0] if self._times else inf
 
-    def advance(self, horizon: float) -> None:
-        """Run every event up to and including the time `horizon`."""
+    def advance(self, horizon: float) -> bool:
+        """Run every event up to and including the time `horizon`. False if one stops the clock."""
         self._horizon = horizon
         times, instants = self._times, self._instants
-        while times and times[0] <= self._horizon:
-            self.time = now = heappop(times)
-            events = instants[now]
-            while events:
-                self._turn, callback, argument = heappop(events)
-                callback(argument)
-            del instants[now]
+        try:
+            while times and times[0] <= self._horizon:
+                self.time = now = heappop(times)
+                events = instants[now]
+                while events:
+                    self._turn, callback, argument = heappop(events)
+                    callback(argument)
+                del instants[now]
+        except _Stopped:
+            heappush(times, self.time)
+            return False
+        return True
 
     def pause(self) -> None:
         """Make `advance` return once the present instant is over."""
         self._horizon = self.time
 
+    def stop_before(self, callback: Callable[[Any], object]) -> NoReturn:
+        """Make `advance` return at once. In the running event's turn comes `callback(True)`."""
+        heappush(self._instants[self.time], [self._turn, callback, True])
+        raise _Stopped
+
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Be usim's current loop, with a root scope that closes every task on the way out."""
-        root = self._hold_scope()
+    def entered(self) -> Iterator[None]:
+        """Be usim's current loop. That may be left and entered again, until `close`."""
         with __USIM_STATE__.assign(self):
-            self._activate((root, None))
+            if self._root is None:
+                self._root = self._hold_scope()
+                self.resume(self._root)
             try:
                 yield
             except usim.Concurrent as failures:
@@ -104,9 +173,15 @@ class Clock(Loop):
                 while isinstance(cause, usim.Concurrent):
                     cause = cause.children[0]
                 raise cause from cause.__cause__
-            finally:
-                root.close()
-                self._close_unstarted()
+
+    def close(self) -> None:
+        """Close every coroutine, and forget all events."""
+        with __USIM_STATE__.assign(self):
+            while self._started:
+                self._started.popitem()[1].close()
+            if self._root is not None:
+                self._root.close()
+            self._close_unstarted()
 
     async def _hold_scope(self) -> None:
         async with self._scope:
@@ -156,14 +231,9 @@ class Alarm:
             self._sleeper = None
 
     def ring(self, _: object = None) -> None:
-        """Resume the sleeper, if there is one. Only callbacks on the clock may call this."""
-        sleeper = self._sleeper
-        if sleeper is not None:
-            self._clock.activity = sleeper
-            try:  # noqa: SIM105 - contextlib.suppress would double the cost of an event
-                sleeper.send(None)
-            except StopIteration:
-                pass
+        """Resume the sleeper, if there is one."""
+        if self._sleeper is not None:
+            self._clock.resume(self._sleeper)
 
 
 def current_clock() -> Clock:

@@ -25,6 +25,10 @@ _SYNONYMS = [
         "wait WaitTime WaitTime waiting_time recorded_wait",
         "cpu_time RemoteUserCpu TotalCPU",
         "partition Partition Partition",
+        "features Constraints Constraints constraint",
+        "reservation Reservation Reservation",
+        "after Dependency Dependency dependencies",
+        "begin BeginTime BeginTime",
     )
 ]
 PLAIN_NAMES = [names[0] for names in _SYNONYMS]

@@ -20,7 +20,15 @@ COLUMNS = frozenset(
 )
 #: A job cannot start before any of these
 _RELEASES = ("JobMaterializeDate", "StageInFinish", "DeferralTime")
-DATES = ("QDate", "JobCurrentStartDate", "JobStartDate", "CompletionDate", "Deadline", *_RELEASES)
+DATES = (
+    "QDate",
+    "JobCurrentStartDate",
+    "JobStartDate",
+    "CompletionDate",
+    "Deadline",
+    "BeginTime",
+    *_RELEASES,
+)
 #: What orders a submitter's jobs under the `htcondor` scheduler
 ORDERING = "prejobprio1 prejobprio2 jobprio postjobprio1 postjobprio2 clusterid procid".split()
 _NOT_NAMED = frozenset({"cpus", "memory", "disk", "walltime", "runtime", "time"})
@@ -31,10 +39,16 @@ _WITHOUT_SLOT = {
 }
 _PARALLEL = (8, 11)
 _REMOVED, _COMPLETED = 3, 4
-_LABELS = {"partition": "Partition", "group": "AcctGroup"}
+_LABELS = {
+    "partition": "Partition",
+    "group": "AcctGroup",
+    "features": "Constraints",
+    "reservation": "Reservation",
+    "after": "Dependency",
+}
 #: Attributes that would change the schedule, where a job has one of them
 _UNUSED = {
-    "jobs_with_dependencies_not_followed": ["DAGParentNodeNames"],
+    "jobs_with_dependencies_not_followed": ["DAGParentNodeNames", "Dependency"],
     "jobs_with_holds_not_simulated": ["NumHolds", "HoldReason", "LastHoldReason", "ReleaseReason"],
     "jobs_with_materialise_limit_not_applied": ["JobMaterializeLimit", "JobMaterializeMaxIdle"],
     "jobs_with_concurrency_limits_not_applied": ["ConcurrencyLimits"],
@@ -73,6 +87,11 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
         if name in batch and (values := batch.numbers_if_all_are(name)):
             numbers[name] = values
     jobs.labels = {ours: batch.texts(name) for ours, name in _LABELS.items() if name in batch}
+    if "BeginTime" in batch:
+        begins = zip(batch.times("BeginTime"), submit, strict=True)
+        numbers["begin"] = [
+            begin - time if time < begin <= bounds.TIME else nan for begin, time in begins
+        ]
     for assumption, names in _UNUSED.items():
         jobs.assumed[assumption] = [index for name in names for index in batch.marked(name)]
     return jobs
@@ -243,12 +262,14 @@ def _read_requests(batch: Batch, jobs: JobRecords) -> None:
 def _read_pieces(batch: Batch, jobs: JobRecords, requests: list[str]) -> None:
     numbers = jobs.numbers
     numbers["pieces"] = [1.0] * len(batch)
-    for name in filter(batch.__contains__, ("Pieces", "Nodes")):
-        if pieces := batch.numbers_if_all_are(name):
-            numbers["pieces"] = [
-                n if n > 1 and n.is_integer() and not count % n else 1.0
-                for n, count in zip(pieces, numbers["cores"], strict=True)
-            ]
+    if "Nodes" in batch and (nodes := batch.numbers_if_all_are("Nodes")):
+        whole = {name: list(numbers[name]) for name in requests if name not in ("memory", "disk")}
+        jobs.split_over_nodes(whole, [count if count > 1 else 1.0 for count in nodes])
+    if "Pieces" in batch and (pieces := batch.numbers_if_all_are("Pieces")):
+        numbers["pieces"] = [
+            n if n > 1 and n.is_integer() and not count % n else 1.0
+            for n, count in zip(pieces, numbers["cores"], strict=True)
+        ]
     hosts = _hosts(batch)
     if hosts and max(hosts) > 1:
         numbers["pieces"] = list(map(max, numbers["pieces"], hosts))

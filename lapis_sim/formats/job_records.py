@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from math import ceil, isnan
+from math import ceil, gcd, isnan
 from pathlib import Path
 
 from lapis_sim.formats.detect import Reader
@@ -65,6 +65,20 @@ class JobRecords:
         if all(map(float.is_integer, values)):
             return values if unit == 1 else [value * unit for value in values]
         return [0.0 if isnan(value) else float(ceil(value * unit)) for value in values]
+
+    def split_over_nodes(self, amounts: dict[str, list[float]], nodes: Sequence[float]) -> None:
+        """Pieces are equal, so amounts that have too few in common are rounded up."""
+        pieces, rounded, cores = [], [], amounts["cores"]
+        for index, count in enumerate(nodes):
+            most = 1 if count == 1 else gcd(*[int(column[index]) for column in amounts.values()])
+            if most < count <= cores[index]:
+                most = int(count)
+                for column in amounts.values():
+                    column[index] = ceil(column[index] / most) * most
+                rounded.append(index)
+            pieces.append(most)
+        self.assumed["jobs_rounded_up_to_equal_nodes"] = rounded
+        self.numbers |= {**amounts, "pieces": pieces, "nodes": nodes}
 
 
 def first_positive(*columns: Sequence[float]) -> Sequence[float]:

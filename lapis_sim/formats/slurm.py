@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from math import ceil, gcd, isnan, nan
+from math import isnan, nan
 from pathlib import Path
 
 from lapis_sim.formats.cells import to_amount, to_seconds, whole_ids
@@ -33,15 +33,21 @@ _PER_CORE_BIT = 2**31 * MIB
 _GRES = re.compile(
     r"(per_node:|per_\w+:)?(?:gres[:/])?(\w+)(?::(?!\d+[kmgt]?$)([^:=]+))?(?:[:=]([\d.]+[kmgt]?))?"
 )
-_LABELS = {"partition": "Partition", "group": "Account", "features": "Constraints"}
+_LABELS = {
+    "partition": "Partition",
+    "group": "Account",
+    "features": "Constraints",
+    "reservation": "Reservation",
+}
+_DEPENDENCY = re.compile(r"""\s(?:--depend\w*[= ]|-d ?(?=after|singleton))\s*["']?([\w:,?+*]+)""")
+#: With one of these, more than its dependency kept a job from being eligible
+_OTHER_GATES = re.compile(r"\s(--begin|-b |--hold|-H\b|(--array|-a)[= ]*[\d,:-]+%)")
+_FAILED = frozenset("FAILED TIMEOUT CANCELLED OUT_OF_MEMORY NODE_FAIL BOOT_FAIL DEADLINE".split())
 #: Columns, and options of a SubmitLine, that would change the schedule
 _UNUSED = {
-    "jobs_with_reservation_not_applied": ("Reservation", ""),
-    "jobs_with_constraints_not_applied": ("Constraints", ""),
     "jobs_with_priority_not_applied": ("Priority", ""),
     "jobs_with_suspended_time_left_out": ("Suspended", ""),
     "jobs_with_licences_not_counted": ("AllocTRES", r"(^|,)(license|bb)/"),
-    "jobs_with_dependencies_not_followed": ("SubmitLine", r" (--depend|-d *(after|sing))"),
     "jobs_with_array_throttle_not_applied": ("SubmitLine", r" (--array|-a)[= ]*[\d,:-]+%"),
     "jobs_with_named_nodes_not_applied": ("SubmitLine", r" (--nodelist|--exclude|-w|-x)[= ]"),
     "jobs_with_exclusive_use_not_applied": ("SubmitLine", r" --exclusive=(user|mcs)"),
@@ -86,7 +92,7 @@ class _SacctJobs:
         jobs = self._identified(batch)
         jobs.spellings["state"] = [text.partition(" by ")[0] for text in batch.texts("State")]
         states = [state.upper() for state in jobs.spellings["state"]]
-        self._read_times(batch, jobs, states)
+        submits = self._read_times(batch, jobs, states)
         cores = first_positive(
             batch.parsed("AllocTRES", partial(_tres, "cpu", _count)),
             *(batch.parsed(name, _count) for name in ("AllocCPUS", "NCPUS", "ReqCPUS")),
@@ -100,9 +106,10 @@ class _SacctJobs:
         jobs.numbers["limit"] = first_positive(minutes, batch.parsed("Timelimit", _seconds))
         jobs.numbers["cpu_time"] = batch.parsed("TotalCPU", _seconds)
         _read_memory(batch, jobs, cores, nodes)
-        _split_over_nodes(jobs, {"cores": list(cores), **_named(batch, jobs, nodes)}, nodes)
+        jobs.split_over_nodes({"cores": list(cores), **_named(batch, jobs, nodes)}, nodes)
         _note_unused(batch, jobs, states)
         jobs.labels = {ours: batch.texts(name) for ours, name in _LABELS.items() if name in batch}
+        _read_dependencies(batch, jobs, submits, states)
         return jobs
 
     def _identified(self, batch: Batch) -> JobRecords:
@@ -123,7 +130,8 @@ class _SacctJobs:
         jobs.skip(steps, "a step of a job", work=False)
         return jobs
 
-    def _read_times(self, batch: Batch, jobs: JobRecords, states: list[str]) -> None:
+    def _read_times(self, batch: Batch, jobs: JobRecords, states: list[str]) -> list[float]:
+        """Returns the submits."""
         submits, eligible, starts, ends = (
             list(batch.times(name)) for name in ("Submit", "Eligible", "Start", "End")
         )
@@ -159,6 +167,7 @@ class _SacctJobs:
             start - time if start >= time else nan
             for start, time in zip(starts, arrivals, strict=True)
         ]
+        return submits
 
     def _settle_repeated_hour(
         self, dates: Dates, jobs: JobRecords, columns: list[list[float]], elapsed: Sequence[float]
@@ -177,6 +186,30 @@ class _SacctJobs:
                 starts[index] = start = repeat_of[start]
             if end < start + elapsed[index] - 1000 or end < start:
                 ends[index] = repeat_of[end]
+
+
+def _read_dependencies(
+    batch: Batch, jobs: JobRecords, submits: Sequence[float], states: list[str]
+) -> None:
+    if "SubmitLine" not in batch and "Dependency" not in batch:
+        return
+    lines = batch.texts("SubmitLine")
+    after = [
+        stated if stated != "(null)" and stated else found[1] if found else ""
+        for stated, found in zip(
+            batch.texts("Dependency"), map(_DEPENDENCY.search, lines), strict=True
+        )
+    ]
+    jobs.labels |= {"after": after, "raw_id": whole_ids(batch.texts("JobIDRaw"))}
+    jobs.numbers["failed"] = [float(state in _FAILED) for state in states]
+    if any(after):
+        times = zip(jobs.numbers["submit"], submits, strict=True)
+        held = jobs.numbers["held_as_recorded"] = [eligible - submit for eligible, submit in times]
+        jobs.numbers["begin"] = [
+            delay if text and _OTHER_GATES.search(line) else nan
+            for delay, text, line in zip(held, after, lines, strict=True)
+        ]
+        jobs.assumed["jobs_with_dependencies_not_followed"] = [i for i, t in enumerate(after) if t]
 
 
 def _note_unused(batch: Batch, jobs: JobRecords, states: list[str]) -> None:
@@ -221,23 +254,6 @@ def _gres(is_tres: bool, text: str) -> list[tuple[str, float, bool]]:
         names = [plain] * (not kind or name not in totals) + [f"{name}:{kind}"] * bool(kind)
         listed += [(each, amount, scope == "per_node:") for each in names if amount]
     return listed
-
-
-def _split_over_nodes(
-    jobs: JobRecords, amounts: dict[str, list[float]], nodes: Sequence[float]
-) -> None:
-    """Pieces are equal, so amounts that do not divide among the nodes are rounded up."""
-    pieces, rounded, cores = [], [], amounts["cores"]
-    for index, count in enumerate(nodes):
-        most = 1 if count == 1 else gcd(*[int(column[index]) for column in amounts.values()])
-        if most < count <= cores[index]:
-            most = int(count)
-            for column in amounts.values():
-                column[index] = ceil(column[index] / most) * most
-            rounded.append(index)
-        pieces.append(most)
-    jobs.assumed["jobs_rounded_up_to_equal_nodes"] = rounded
-    jobs.numbers |= {**amounts, "pieces": pieces}
 
 
 def _read_memory(

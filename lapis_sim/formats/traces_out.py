@@ -15,7 +15,7 @@ from lapis_sim.support.values import Expression, Value
 #: What they say is in the submit, the run time and the requests that are written
 _FOLDED_IN = (
     "jobstartdate lastremotewallclocktime committedtime completiondate numjobstarts deferraltime "
-    "jobmaterializedate stageinfinish nodes"
+    "jobmaterializedate stageinfinish begintime"
 ).split()
 
 
@@ -66,6 +66,12 @@ def as_json(trace: Trace) -> Iterator[str]:
     columns["relativedeadline"] = [span if span >= 0 else None for span in trace.column("deadline")]
     pieces = zip(trace.column("pieces"), hosts, strict=True)
     columns["pieces"] = [int(count) if count > least else None for count, least in pieces]
+    columns["nodes"] = [int(count) if count > 1 else None for count in trace.column("nodes")]
+    columns["dependency"] = [
+        text or None for text in trace.labels.get("after") or [""] * len(trace)
+    ]
+    begins = zip(submits, trace.column("begin"), strict=True)
+    columns["begintime"] = [submit + delay if delay > 0 else None for submit, delay in begins]
     columns["inputfiles"] = [as_file_list(files) or None for files in trace.inputs]
     if "remoteusercpu" not in columns:
         columns["remoteusercpu"] = [

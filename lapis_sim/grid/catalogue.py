@@ -1,50 +1,67 @@
 """The replica catalogue: how large each file is, and where its copies are."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from itertools import chain
 from math import inf
-from typing import TYPE_CHECKING
 
 from lapis_sim.data.storage import StoredFile
-from lapis_sim.grid.reservations import Part
+from lapis_sim.grid.reservable import Part
+from lapis_sim.grid.reservations import GridWithReservations
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Lease, Site
-from lapis_sim.model.files import GB, whole_bytes
+from lapis_sim.model.files import GB, FileUse, whole_bytes
 from lapis_sim.support.errors import InputError, suggest
-
-if TYPE_CHECKING:
-    from lapis_sim.grid.grid import Grid
 
 
 class ReplicaCatalogue(SynchronousService):
     """Each file has one or more master copies, which are never deleted."""
 
-    def __init__(self, grid: "Grid") -> None:
+    grid: GridWithReservations
+
+    def __init__(self, grid: GridWithReservations) -> None:
         super().__init__(grid)
         self.sizes: dict[str, float] = {}
-        for use in chain.from_iterable(grid.context.trace.inputs):
-            self.sizes[use.name] = max(use.size, self.sizes.get(use.name, 0.0))
-        self.sizes |= {name: whole_bytes(file.size) for name, file in grid.settings.files.items()}
         self.masters: dict[str, list[Site]] = {}
         self._copies: dict[str, dict[Site, None]] = {}
+        stated = {name: whole_bytes(file.size) for name, file in grid.settings.files.items()}
+        self._place(_largest(chain.from_iterable(grid.context.trace.inputs)) | stated)
+
+    def add_files(self, uses: Iterable[FileUse]) -> None:
+        """Give master copies to the files that are new during a run."""
+        # A known file keeps its size, since reservations rest on it.
+        for site in self._place(_largest(use for use in uses if use.name not in self.sizes)):
+            site.store.make_room(0.0)  # copies that no job needs give way
+
+    def _place(self, sizes: dict[str, float]) -> list[Site]:
+        """Store master copies from now on, and tell at which sites."""
+        homes = {name: self._homes(name) for name in sorted(sizes)}
         held: dict[Site, float] = {}
-        for name in sorted(self.sizes):
-            self.masters[name] = self._homes(name)
-            self._copies[name] = dict.fromkeys(self.masters[name])
-            for site in self.masters[name]:
-                site.store.add(file := StoredFile(name, self.sizes[name], 0.0, 0.0))
-                site.store.pin(file, 1)
-                site.leases[name] = Lease(0.0, inf, users=1)
-                held[site] = held.get(site, 0.0) + file.size
+        for name, sites in homes.items():
+            for site in sites:
+                held[site] = held.get(site, 0.0) + sizes[name]
         for site, size in held.items():
-            reservation = grid.reservations.create(
-                [Part(site.space, 0.0, inf, size)], "master copies"
+            self._reserve_for_good(site, size)
+        self.sizes |= sizes
+        self.masters |= homes
+        now = self.clock.time
+        for name, sites in homes.items():
+            self._copies[name] = dict.fromkeys(sites)
+            for site in sites:
+                site.store.add(file := StoredFile(name, sizes[name], now, now))
+                site.store.pin(file, 1)
+                site.leases[name] = Lease(now, inf, users=1)
+        return list(held)
+
+    def _reserve_for_good(self, site: Site, size: float) -> None:
+        reservations, now = self.grid.reservations, self.clock.time
+        reservation = reservations.create([Part(site.space, now, inf, size)], "master copies")
+        if reservation is None:
+            room = "it has left" if now else "it has"
+            raise InputError(
+                f"the master copies at {site.name} need {size / GB:g} GB, more than {room}"
             )
-            if reservation is None:
-                raise InputError(
-                    f"the master copies at {site.name} need {size / GB:g} GB, more than it has"
-                )
-            grid.reservations.commit(reservation)
+        reservations.commit(reservation)
 
     def _homes(self, name: str) -> list[Site]:
         grid = self.grid
@@ -76,3 +93,17 @@ class ReplicaCatalogue(SynchronousService):
             if name not in site.store.files or (lease is not None and lease.ready > now):
                 del copies[site]
         return list(copies)
+
+
+class GridWithCatalogue(GridWithReservations):
+    """The layers up to the replica catalogue."""
+
+    catalogue: ReplicaCatalogue
+
+
+def _largest(uses: Iterable[FileUse]) -> dict[str, float]:
+    """For each file, the largest size that a job states."""
+    sizes: dict[str, float] = {}
+    for use in uses:
+        sizes[use.name] = max(use.size, sizes.get(use.name, 0.0))
+    return sizes

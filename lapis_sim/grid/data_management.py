@@ -2,17 +2,14 @@
 
 from collections.abc import Iterable
 from math import inf
-from typing import TYPE_CHECKING
 
-from lapis_sim.grid.reservations import UNLIMITED, Part
+from lapis_sim.grid.information import GridWithInformation
+from lapis_sim.grid.reservable import UNLIMITED, Part
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Move, Node, Proposal, Site, Way
 from lapis_sim.model.job import Job
 from lapis_sim.parts.calendar.profile import earliest_in_all
 from lapis_sim.support.memo import Memo
-
-if TYPE_CHECKING:
-    from lapis_sim.grid.grid import Grid
 
 #: Under `earliest` routing: how many of the nearest copies are tried, and how many paths from each
 _CHOICES = 3
@@ -26,7 +23,11 @@ NO_PATH = "no path leads to its files"
 
 
 class DataManagement(SynchronousService):
-    def __init__(self, grid: "Grid") -> None:
+    """Finds the copies, ways and times by which a job could run. It reserves nothing."""
+
+    grid: GridWithInformation
+
+    def __init__(self, grid: GridWithInformation) -> None:
         super().__init__(grid)
         self.ways: Memo[tuple[Site, Site], list[Way]] = Memo(self._find_ways, size=1 << 20)
         self._toward: Memo[tuple[Site, Site], set[str]] = Memo(self._sites_between)
@@ -174,6 +175,12 @@ class DataManagement(SynchronousService):
             part.enter()
             entered.append(part)
         return Move(name, way, start, end, parts), keeping
+
+
+class GridWithData(GridWithInformation):
+    """The layers up to data management: all that it takes to plan."""
+
+    data: DataManagement
 
 
 def _enter_if_free(part: Part, entered: list[Part]) -> bool:

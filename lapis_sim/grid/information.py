@@ -1,21 +1,17 @@
 """The information service: what the sites last said of their cores."""
 
-from typing import TYPE_CHECKING
-
 from lapis_sim.engine.events import repeat
-from lapis_sim.grid.services import SynchronousService
+from lapis_sim.grid.catalogue import GridWithCatalogue
+from lapis_sim.grid.services import GridWithServices, SynchronousService
 from lapis_sim.grid.site import Node, Site
 from lapis_sim.model.job import Job
 from lapis_sim.parts.calendar.profile import Profile
-
-if TYPE_CHECKING:
-    from lapis_sim.grid.grid import Grid
 
 
 class InformationService(SynchronousService):
     """Sites publish their reservations of cores every `grid.information_interval`."""
 
-    def __init__(self, grid: "Grid") -> None:
+    def __init__(self, grid: GridWithServices) -> None:
         super().__init__(grid)
         self._published: dict[Node, Profile] = {}
         # The central scheduler makes every reservation itself, so it has nothing to ask.
@@ -37,3 +33,9 @@ class InformationService(SynchronousService):
             for node in self.grid.nodes_for(job, site)
         ]
         return min(ends)
+
+
+class GridWithInformation(GridWithCatalogue):
+    """The layers up to the information service."""
+
+    information: InformationService

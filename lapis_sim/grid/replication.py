@@ -1,14 +1,11 @@
 """Which copies stay, and which are made ahead of need."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from lapis_sim.engine.clock import PROCESS
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Site
-
-if TYPE_CHECKING:
-    from lapis_sim.grid.grid import Grid
+from lapis_sim.grid.transfers import GridWithTransfers
 
 BUILT_IN = {
     "none": f"{__name__}:Replication",
@@ -21,6 +18,7 @@ BUILT_IN = {
 class Replication(SynchronousService):
     """None: a file that was staged for jobs goes when the last of them is done."""
 
+    grid: GridWithTransfers
     keeps_staged_files = False
 
     def requested(self, name: str, site: Site) -> None:
@@ -39,7 +37,7 @@ class Pull(Replication):
 class DistributedPush(Replication):
     """A site that has sent a file `push_threshold` times gives it to the sites that asked."""
 
-    def __init__(self, grid: "Grid") -> None:
+    def __init__(self, grid: GridWithTransfers) -> None:
         super().__init__(grid)
         self._sent: dict[tuple[str, Site], list[Site]] = {}
 
@@ -54,7 +52,7 @@ class DistributedPush(Replication):
 class CentralPush(Replication):
     """After each `push_interval`, its `push_files` most requested files go to every site."""
 
-    def __init__(self, grid: "Grid") -> None:
+    def __init__(self, grid: GridWithTransfers) -> None:
         super().__init__(grid)
         self._requests: Counter[str] = Counter()
 

@@ -2,72 +2,19 @@
 
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass
 from math import inf
 from operator import itemgetter
-from typing import TYPE_CHECKING
-
-import msgspec
 
 from lapis_sim.engine.clock import PROCESS
-from lapis_sim.grid.services import SynchronousService
-from lapis_sim.parts.calendar.profile import Profile
+from lapis_sim.grid.reservable import UNLIMITED, Part, Reservation, Resource
+from lapis_sim.grid.services import GridWithServices, SynchronousService
 from lapis_sim.support.errors import PolicyError
-
-if TYPE_CHECKING:
-    from lapis_sim.grid.grid import Grid
-
-#: Stands for a capacity without a limit, and still sums exactly with whole amounts
-UNLIMITED = float(2**53)
-
-
-class Resource:
-    """What can be reserved: a drone's cores, a storage's bytes, a link's bytes a second."""
-
-    __slots__ = ("capacity", "kind", "name", "profile")
-
-    def __init__(self, kind: str, name: str, capacity: float) -> None:
-        self.kind, self.name, self.capacity = kind, f"{kind}:{name}", capacity
-        self.profile = Profile(min(capacity, UNLIMITED))
-
-
-class Part(msgspec.Struct, eq=False, gc=False):
-    """An amount of one resource, from `start` until `end`."""
-
-    resource: Resource
-    start: float
-    end: float
-    amount: float
-
-    @property
-    def duration(self) -> float:
-        return self.end - self.start
-
-    def is_free(self) -> bool:
-        return (
-            self.start == self.end
-            or self.resource.profile.lowest(self.start, self.end) >= self.amount
-        )
-
-    def enter(self, sign: int = 1) -> None:
-        if self.amount and self.start < self.end:
-            self.resource.profile.reserve(self.start, self.end, sign * self.amount)
-
-
-@dataclass(slots=True, eq=False)
-class Reservation:
-    """The handle of a set of parts, which are taken all together or not at all."""
-
-    #: Those that are not yet released
-    parts: list[Part]
-    #: What `reservations.csv` calls its holder
-    holder: str = ""
-    #: "held", then "committed", "in use" and "released"; or "cancelled" or "expired"
-    state: str = "held"
 
 
 class ReservationService(SynchronousService):
-    def __init__(self, grid: "Grid") -> None:
+    """Holds, commits and releases parts of resources, and never overbooks one."""
+
+    def __init__(self, grid: GridWithServices) -> None:
         super().__init__(grid)
         self._open: dict[Reservation, None] = {}
         self._kept: list[tuple[Resource, float, float, float, str]] = []
@@ -111,6 +58,7 @@ class ReservationService(SynchronousService):
         self._drop(reservation, "cancelled")
 
     def use(self, reservation: Reservation) -> None:
+        """Its holder has begun, so it can no longer be cancelled."""
         self._expect(reservation, "used", "committed", "in use")
         reservation.state = "in use"
 
@@ -158,3 +106,9 @@ class ReservationService(SynchronousService):
             "capacity": array("d", [min(resource.capacity, UNLIMITED) for resource in resources]),
             "holder": holders,
         }
+
+
+class GridWithReservations(GridWithServices):
+    """The layers up to the reservation service."""
+
+    reservations: ReservationService

@@ -1,12 +1,11 @@
 """`grid`: the scheduler that starts admitted jobs at their reserved times."""
 
-from array import array
-from typing import Any
+from typing import Any, ClassVar
 
 import usim
 
 from lapis_sim.data.sites import Sites
-from lapis_sim.engine.clock import PROCESS
+from lapis_sim.engine.clock import PROCESS, Timer
 from lapis_sim.grid.data_management import NO_BANDWIDTH
 from lapis_sim.grid.grid import Grid
 from lapis_sim.grid.settings import GridSettings
@@ -15,60 +14,84 @@ from lapis_sim.model.job import STARTING, WAITING, Job
 from lapis_sim.parts.placement.pieces import NoMatch
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.base import Hindrance, JobScheduler
+from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.settings.typed import Count
 from lapis_sim.support.units import moment
 
 
+@built_in
 class GridScheduler(JobScheduler):
     """The grid's services decide; this passes jobs to them, and carries out what they reserved."""
 
     grid: Grid
+    unsupported: ClassVar = {
+        "limits": "a grid admits a job by its deadline alone",
+        "reservations": "a grid makes its own",
+        "node counts": "its jobs run on one drone; set placement.node_counts = false",
+        "scores": "give a grid.algorithm that orders the jobs",
+    }
 
     def __init__(self, job_queue: usim.Queue[Job] | None = None, max_requeues: Count = 10) -> None:
         super().__init__(job_queue, max_requeues=max_requeues)
         self._due: list[Job] = []
+        self._timers: dict[Job, Timer] = {}
         #: For a job that was admitted, when its site learns of it
         self._known_at: dict[Job, float] = {}
 
     def build_grid(self, settings: GridSettings, data: Sites) -> None:
         """The simulator calls this once the pools are there."""
         for name in "bytes_from_cache", "bytes_from_remote":
-            self._recorder.job_columns[name] = array("d", [0.0]) * len(self.context.trace)
+            self._recorder.add_column(name, 0.0)
         self.grid = Grid(self.context, settings, data, self._dispatch, self.reject)
-        if self._hooks_match:
+        self.grid.allows = self._allows
+        if self._own_match:
             self.grid.narrow = self._narrow
 
+    def _allows(self, job: Job, drone: Drone) -> bool:
+        return job.conditions is None or self._parts.zone(drone).meets[job.conditions.wish]
+
+    def job_added(self, row: int) -> None:
+        super().job_added(row)
+        self.grid.add_job(row)
+
     def _narrow(self, job: Job, nodes: list[Node]) -> list[Node]:
+        self._left_open: Any = ()
         try:
             chosen = self._match_job(job, [node.drone for node in nodes])
         except NoMatch:
             return []
-        return [node for node in nodes if node.drone is chosen]
+        allowed = self._left_open if self._left_open and chosen is self._left_open[0] else [chosen]
+        return [node for node in nodes if node.drone in allowed]
 
     def _match_job(self, job: Job, drones: Any) -> Any:
-        """An override is asked for each site, and picks one of its drones that are large enough."""
-        return next(iter(drones), None)
+        """An override is asked for each site, and picks one of its drones that are large enough.
+
+        This gives the first. If that answer is passed on, the site chooses among all of `drones`.
+        """
+        self._left_open = list(drones)
+        return next(iter(self._left_open), None)
 
     async def run(self) -> None:
         for service in self.grid.asynchronous:
             self._clock.spawn(service.run())
         await super().run()
 
-    def _job_queued(self, job: Job) -> bool:
+    def on_job_queued(self, job: Job) -> bool:
         self.grid.broker.arrive(job)
         return False
 
     def _dispatch(self, job: Job, proposal: Proposal) -> None:
         if delay := self.grid.settings.message_delay:
             self._known_at[job] = self.now + delay
-        self._clock.call_at(proposal.start, PROCESS, self._fall_due, job)
+        self._timers[job] = self._clock.call_at(proposal.start, PROCESS, self._fall_due, job)
 
     def _fall_due(self, job: Job) -> None:
+        del self._timers[job]
         self._known_at.pop(job, None)
         self._due.append(job)
         self.request_pass()
 
-    def _decide(self) -> None:
+    def make_pass(self) -> None:
         due, self._due = self._due, []
         for job in due:
             if job.state is not WAITING or job not in self.grid.admitted:
@@ -76,17 +99,19 @@ class GridScheduler(JobScheduler):
             drone = self.grid.admitted[job][0].node.drone
             if not drone.takes_jobs:
                 self.grid.refuse(job, "its drone was shut down")
-            elif drone.fits(job):
+            elif drone.has_room(job):
                 self.grid.begin(job)
                 self.start(job, drone)
             else:  # only if a user's hook has delayed another job
                 self._due.append(job)
 
-    def _job_dequeued(self, job: Job) -> None:
+    def on_job_dequeued(self, job: Job) -> None:
         if job.state is not STARTING:
             self.grid.let_go(job)
+            if job in self._timers:
+                self._clock.cancel(self._timers.pop(job))
 
-    def _job_released(self, job: Job) -> None:
+    def on_drones_freed(self, job: Job) -> None:
         self.grid.let_go(job)
 
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance:

@@ -1,18 +1,23 @@
 """The three kinds of service. Resources are passive; everything that acts is one of these."""
 
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lapis_sim.engine.clock import PASS, PROCESS, Alarm
+from lapis_sim.grid.state import GridState
 
-if TYPE_CHECKING:
-    from lapis_sim.grid.grid import Grid
+
+class GridWithServices(GridState):
+    """The least that a service knows of its grid."""
+
+    #: The scheduler runs each of them
+    asynchronous: list["AsynchronousService"]
 
 
 class SynchronousService:
     """It does its work in a call."""
 
-    def __init__(self, grid: "Grid") -> None:
+    def __init__(self, grid: GridWithServices) -> None:
         self.grid = grid
         self.clock = grid.context.clock
 
@@ -23,7 +28,7 @@ class AsynchronousService(SynchronousService):
     #: If not 0, it takes them only at multiples of this time
     interval = 0.0
 
-    def __init__(self, grid: "Grid") -> None:
+    def __init__(self, grid: GridWithServices) -> None:
         super().__init__(grid)
         self._queue: list[Any] = []
         self._alarm = Alarm(self.clock)
@@ -38,6 +43,7 @@ class AsynchronousService(SynchronousService):
             self.submit(item)
 
     def submit(self, item: Any) -> None:
+        """Queue an item for `handle`."""
         self._queue.append(item)
         if self._sleeping:
             self._set_alarm()
@@ -48,6 +54,7 @@ class AsynchronousService(SynchronousService):
         self.clock.call_at(when, PASS, self._alarm.ring)
 
     async def run(self) -> None:
+        """Call `handle` whenever items are due, for as long as the run lasts."""
         while True:
             self._sleeping = True
             if self._queue:
@@ -57,6 +64,7 @@ class AsynchronousService(SynchronousService):
             await self.handle(items)
 
     async def handle(self, items: list[Any]) -> None:
+        """Deal with the items that have come since the last call."""
         raise NotImplementedError
 
 
@@ -64,6 +72,7 @@ class HybridService(AsynchronousService):
     """It works on each item as it comes, and only then queues it."""
 
     def submit(self, item: Any) -> None:
+        """Queue an item, if `prepare` lets it through."""
         if self.prepare(item):
             super().submit(item)
 

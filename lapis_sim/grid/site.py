@@ -5,7 +5,7 @@ from math import inf
 
 from lapis_sim.data.cache import Cache
 from lapis_sim.data.network import Channel
-from lapis_sim.grid.reservations import Part, Reservation, Resource
+from lapis_sim.grid.reservable import Part, Reservation, Resource
 from lapis_sim.model.job import Job
 from lapis_sim.model.resources import Capacity
 from lapis_sim.pools.drone import Drone

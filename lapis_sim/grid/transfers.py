@@ -1,21 +1,31 @@
 """The file transfer service, and the leases that keep files in place while they are needed."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from lapis_sim.data.storage import StoredFile
 from lapis_sim.engine.clock import END, PROCESS
-from lapis_sim.grid.reservations import Part, Reservation
+from lapis_sim.grid.data_management import GridWithData
+from lapis_sim.grid.reservable import Part, Reservation
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Lease, Move, Site
 from lapis_sim.support.errors import PolicyError
 
-if TYPE_CHECKING:
-    from lapis_sim.grid.grid import Grid
+
+class StagingPolicy(Protocol):
+    """What transfers need of the replication, which lies above them because it orders pushes."""
+
+    keeps_staged_files: bool
+
+    def served(self, name: str, source: Site, target: Site) -> None: ...
 
 
 class TransferService(SynchronousService):
-    def __init__(self, grid: "Grid") -> None:
+    """Moves files between sites, by reservation or with the bandwidth that is left."""
+
+    grid: "GridWithTransfers"
+
+    def __init__(self, grid: "GridWithTransfers") -> None:
         super().__init__(grid)
         #: Bytes that reserved and best-effort transfers have delivered, and the copies made
         self.staged = self.pushed = 0.0
@@ -36,6 +46,7 @@ class TransferService(SynchronousService):
         return lease
 
     def end_lease(self, site: Site, name: str) -> None:
+        """One user is done with the file. After the last, its room is given back."""
         lease = site.leases[name]
         lease.users -= 1
         if not lease.users:
@@ -108,3 +119,10 @@ class TransferService(SynchronousService):
         self.copies += 1
         self.grid.catalogue.register(name, site)
         self.grid.series.sample_if_due()
+
+
+class GridWithTransfers(GridWithData):
+    """The layers up to the transfer service."""
+
+    transfers: TransferService
+    replication: StagingPolicy

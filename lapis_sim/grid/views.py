@@ -1,19 +1,16 @@
 """What an algorithm can find out. That depends on who runs it."""
 
 from math import inf
-from typing import TYPE_CHECKING
 
+from lapis_sim.grid.data_management import GridWithData
 from lapis_sim.grid.site import Proposal, Site
 from lapis_sim.model.job import Job
-
-if TYPE_CHECKING:
-    from lapis_sim.grid.grid import Grid
 
 
 class View:
     """From afar: cores as the sites last published them, and links as if they were idle."""
 
-    def __init__(self, grid: "Grid", lead: float, sites: list[Site] | None = None) -> None:
+    def __init__(self, grid: GridWithData, lead: float, sites: list[Site] | None = None) -> None:
         self._grid, self._sites = grid, sites
         #: How long it takes for a decision to reach a site
         self._lead = lead
@@ -24,6 +21,7 @@ class View:
         return self._grid.context.clock.time
 
     def deadline(self, job: Job) -> float:
+        """The time by which the job must end."""
         return self._grid.deadlines[job.row]
 
     def sites(self, job: Job) -> list[Site]:
@@ -59,7 +57,7 @@ class View:
 class FullView(View):
     """From the one scheduler that makes all reservations: exact, for links and storage too."""
 
-    def __init__(self, grid: "Grid", lead: float) -> None:
+    def __init__(self, grid: GridWithData, lead: float) -> None:
         super().__init__(grid, lead)
         self._proposals: dict[tuple[Job, Site], Proposal | str] = {}
 
@@ -68,6 +66,7 @@ class FullView(View):
         self._proposals.clear()
 
     def proposal(self, job: Job, site: Site) -> Proposal | str:
+        """How the job could run at the site, or why it cannot."""
         if (job, site) not in self._proposals:
             after = self.now + self._lead
             self._proposals[job, site] = self._grid.data.propose(

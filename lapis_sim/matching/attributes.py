@@ -75,6 +75,7 @@ class JobAttributes:
         }
         self._fixed = {name: to_source(value, True) for name, value in (fixed | dict(ad)).items()}
         self._columns: dict[str, list[Source]] = {}
+        self._distinct: dict[str, frozenset[Source]] = {}
         self.computed: dict[str, Callable[[Job], Source]] = {
             "requestcpus": lambda job: job.cores,
             "requestmemory": lambda job: ceil(job.memory / MIB),
@@ -112,11 +113,23 @@ class JobAttributes:
             self._columns[name] = [shared.setdefault(source, source) for source in sources]
         return self._columns[name]
 
+    def extend(self, row: int) -> bool:
+        """Take in a new row of the trace. False if it has a value that no job had."""
+        for name, column in self._columns.items():
+            values = None if name in self._hidden else self._trace.attribute(name)
+            source = to_source(values[row], True) if values else None
+            if source not in self._distinct.get(name, ()):
+                return False
+            column += [source] * bool(column)
+        return True
+
     def sources(self, name: str) -> set[Source] | None:
         """Every value that the attribute has on some job, or None if it is computed."""
         if name in self._fixed:
             return {self._fixed[name]}
-        return None if name in self.computed else set(self._column(name)) or {None}
+        if name not in self.computed and name not in self._distinct:
+            self._distinct[name] = frozenset(self._column(name) or [None])
+        return None if name in self.computed else set(self._distinct[name])
 
     def getter(self, name: str) -> Callable[[Job], Source]:
         if name in self._fixed:

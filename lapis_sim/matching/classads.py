@@ -207,6 +207,9 @@ class ClassAdMatchmaker(Matchmaker):
         known = ((clause, False) in self._conditions for clause in self._drone_clauses(drone))
         return self._implied.hold_on(drone) and all(known)
 
+    def knows_job(self, row: int) -> bool:
+        return self._attributes.jobs.extend(row)
+
     def forget(self, drone: Any) -> None:
         self._drones.pop(drone, None)
 

@@ -36,6 +36,8 @@ class JobView:
     order: Callable[[Job, Any], Order] | None = None
     #: Whether a start on one drone can change what `accepts` says of another
     entangled: bool = False
+    #: Divides a job among drones, where `accepts` speaks only of the whole job
+    spread: Callable[[Job, Any], Any] | None = None
 
 
 class Matchmaker:
@@ -67,6 +69,14 @@ class Matchmaker:
     def knows(self, drone: Any) -> bool:
         """False for a new drone that calls for a new matchmaker."""
         return True
+
+    def knows_job(self, row: int) -> bool:
+        """False for a job that was added to the trace, and calls for a new matchmaker."""
+        return True
+
+    def suits(self, job: Job, drone: Any) -> bool:
+        view = self.view(job)
+        return view.admits[self.kind(drone)] and (view.accepts is None or view.accepts(job, drone))
 
     def forget(self, drone: Any) -> None:
         """The drone is gone."""

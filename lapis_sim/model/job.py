@@ -11,6 +11,7 @@ from lapis_sim.support.values import Value
 # A job's state. It is STARTING while it holds resources but does not run yet, and
 # EVICTED between losing them and being queued again.
 SUBMITTED: Final = "submitted"
+HELD: Final = "held"
 WAITING: Final = "waiting"
 STARTING: Final = "starting"
 RUNNING: Final = "running"
@@ -54,7 +55,14 @@ class Job(Resources, eq=False, gc=False):
     start_time: float = nan
     #: How often the job has started to run
     attempts: int = 0
-    _end_time: float = nan
+    #: The seconds since its submit in which it was held, or ran in vain
+    not_waited: float = 0.0
+    #: On how many drones it must run, or 0; and the fewest and most pieces on each of them
+    nodes: int = 0
+    per_node: tuple[int, int] = (1, 1)
+    #: What the parts ask of it; None if no part is in use
+    conditions: Any = None
+    _timer: Any = None
 
     def __repr__(self) -> str:
         return f"<Job {self.name}, {self.state}>"
@@ -73,6 +81,22 @@ class Job(Resources, eq=False, gc=False):
     def owner(self) -> str:
         """The accounting user where the trace has one, else the owner."""
         return self.trace.owners[self.row]
+
+    @property
+    def group(self) -> str:
+        """The accounting group, Slurm's account or SWF's group; empty if there is none."""
+        return self.label("group") or str(self.attribute("group") or "")
+
+    def label(self, name: str) -> str:
+        """Its `partition`, `features`, `reservation` or `after`; empty if there is none."""
+        labels = self._trace.labels.get(name)
+        return labels[self.row] if labels else ""
+
+    def usable(self, room: int) -> int:
+        """How many of its pieces a drone can take that has room for so many."""
+        if self.nodes < 2:
+            return room
+        return min(room, self.per_node[1]) if room >= self.per_node[0] else 0
 
     @property
     def described(self) -> str:

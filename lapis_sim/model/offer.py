@@ -10,8 +10,9 @@ from lapis_sim.model.resources import Capacity, describe
 
 class Offer:
     def __init__(self) -> None:
-        #: A drone of each sort, whether or not one is up
+        #: A drone of each sort, whether or not one is up, and how many there could be
         self.drones: list[Any] = []
+        self.numbers: list[float] = []
         self._shapes: dict[Hashable, Capacity] = {}
         #: How many idle machines of each shape there could be
         self.counts: dict[Capacity, float] = {}
@@ -23,6 +24,7 @@ class Offer:
         """Announce `count` drones like this one."""
         if count:
             self.drones.append(drone)
+            self.numbers.append(count)
             shape = self.shape_of(drone)
             self.counts[shape] = self.counts.get(shape, 0) + count
 
@@ -44,10 +46,10 @@ class Offer:
 
     def refusal(self, job: Job) -> str | None:
         """Why the job could not run even on idle pools, or None if it could."""
-        if self._last_fit.fits(job):
+        if self._last_fit.has_room(job):
             return None
         for shape in self.counts:
-            if shape.fits(job):
+            if shape.has_room(job):
                 self._last_fit = shape
                 return None
         if job.pieces == 1:

@@ -91,7 +91,7 @@ class Capacity:
             **self.free_named,
         }
 
-    def fits(self, request: Resources) -> bool:
+    def has_room(self, request: Resources) -> bool:
         """Whether the whole request fits into what is free."""
         if (
             request.cores > self.free_cores

@@ -45,6 +45,10 @@ class Trace:
     - `deadline`, in seconds after the submit
     - `output`: the bytes that the job writes
     - `pieces`: into how many equal parts the job may be split to span drones
+    - `nodes`: on how many drones it must run
+    - `begin`: for so many seconds after the submit it is held
+    - `held_as_recorded`: the same, for a dependency on a job that is not in the run
+    - `failed`: 1 if the record shows that
     - `hosts`: on how many slots a parallel job of HTCondor holds its request
     - `lost_time`: the seconds of recorded attempts that are not simulated
     - `assumed`: a bit for each of `assumed_names` that holds for the job
@@ -59,7 +63,8 @@ class Trace:
         #: The rows of the jobs whose limit is only their run time, since they had none
         self.without_limit: set[int] = set()
         self.numbers: dict[str, array[float]] = {}
-        #: The `partition`, `group` and `features` of jobs, where any has one; else empty
+        #: Text where any job has it: `partition`, `features`, `group`, `reservation`, `after`
+        #: for dependencies, and Slurm's `raw_id`
         self.labels: dict[str, list[str]] = {}
         self.files: list[Path] = []
         self.skipped: list[Skipped] = []
@@ -76,6 +81,8 @@ class Trace:
         self.attribute_names: set[str] = set()
         #: Reads attributes from the files: only those that a run asks for are kept in memory
         self.read_attributes: Callable[[Trace, list[str]], dict[str, list[Value]]] | None = None
+        #: The attributes of the jobs that were submitted during the run, by row
+        self.added: dict[int, dict[str, Value]] = {}
         self._attributes: dict[str, list[Value]] = {}
 
     def __len__(self) -> int:
@@ -96,7 +103,20 @@ class Trace:
         """Fetch several attributes in one reading of the files."""
         wanted = sorted(self.attribute_names.intersection(names).difference(self._attributes))
         if wanted and self.read_attributes:
-            self._attributes.update(self.read_attributes(self, wanted))
+            for name, column in self.read_attributes(self, wanted).items():
+                self._attributes[name] = column
+                for row, values in self.added.items():
+                    column[row] = values.get(name)
+
+    def add_attributes(self, row: int, values: dict[str, Value]) -> None:
+        """For the last row, which no file has."""
+        self.added[row] = values
+        self.attribute_names.update(values)
+        for name, column in self._attributes.items():
+            column.append(values.get(name))
+
+    def number(self, name: str, row: int) -> float:
+        return self.numbers[name][row] if name in self.numbers else nan
 
     def attribute(self, name: str) -> list[Value] | None:
         """A column of the files, by its lower-case name, or None if no record has it."""

@@ -153,6 +153,8 @@ class RankedClusters(ABC):
                 return same
             self._refile()
         self.depends_on_load = False
+        if need.nodes > 1:
+            return None
         cores, memory, disk, named = need.cores, -need.memory, -need.disk, need.named
         admits, accepts, order = view.admits, view.accepts, view.order
         best: Entry | None = None
@@ -199,7 +201,7 @@ class RankedClusters(ABC):
         if (
             drone.free_cores > self.core_limit
             or self._last_need is None
-            or not drone.fits(self._last_need)
+            or not drone.has_room(self._last_need)
         ):
             return False
         free = (drone.free_cores, drone.free_memory, drone.free_disk)
@@ -221,6 +223,8 @@ class RankedClusters(ABC):
             return None
         self.depends_on_load = view.accepts is not None
         drones = self.in_order(job, view)
+        if view.spread is not None:
+            return view.spread(job, drones)  # type: ignore[no-any-return]
         return spread(job, filter(partial(view.accepts, job), drones) if view.accepts else drones)
 
     def most_cores(self) -> int:

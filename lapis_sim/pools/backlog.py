@@ -6,7 +6,7 @@ from functools import partial
 from lapis_sim.model.job import EVICTED, WAITING, Job
 from lapis_sim.pools.pool import Pool
 from lapis_sim.running.context import Scheduling
-from lapis_sim.running.monitor import Monitor
+from lapis_sim.running.listener import Listener
 from lapis_sim.support.memo import Bounded
 
 #: For each pool, the drones that one job takes; 0 where it cannot run
@@ -15,7 +15,7 @@ Loads = tuple[float, ...]
 SLACK = 1e-9
 
 
-class Backlog(Monitor):
+class Backlog(Listener):
     """A job is only looked at if it still waits when somebody asks."""
 
     def __init__(self, scheduler: Scheduling) -> None:
@@ -61,6 +61,8 @@ class Backlog(Monitor):
             for listener in self.listeners:
                 listener()
 
+    job_held, job_released = job_started, job_submitted
+
     def job_ended(self, job: Job) -> None:
         if job.state is EVICTED:
             self.job_submitted(job)
@@ -95,8 +97,9 @@ class Backlog(Monitor):
         size = _size_of(job)
         loads = self._by_size.get(size)
         if loads is None:
-            rooms = (pool.sample.room_for(job.piece) for pool in self.pools)
-            loads = self._by_size.remember(size, tuple(job.pieces / n if n else 0.0 for n in rooms))
+            rooms = (job.usable(pool.sample.room_for(job.piece)) for pool in self.pools)
+            loads = tuple(max(job.pieces / n, job.nodes) if n else 0.0 for n in rooms)
+            self._by_size.remember(size, loads)
         suits = self._scheduler.suits
         return tuple(
             [
@@ -107,4 +110,4 @@ class Backlog(Monitor):
 
 
 def _size_of(job: Job) -> Hashable:
-    return job.cores, job.memory, job.disk, job.named, job.pieces
+    return job.cores, job.memory, job.disk, job.named, job.pieces, job.nodes, job.per_node

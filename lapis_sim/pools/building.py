@@ -72,6 +72,8 @@ def _machines(name: str, settings: PoolSettings, assumptions: Assumptions) -> li
         if amount is not None:
             resources[resource] = amount * unit
     attributes = {key.lower(): value for key, value in settings.attributes.items()}
+    for name, listed in ("partition", settings.partitions), ("features", settings.features):
+        attributes |= {name: ",".join(listed)} if listed else {}
     return [
         replace(
             row,

@@ -14,7 +14,7 @@ from lapis_sim.running.context import Context, Scheduling
 from lapis_sim.support.values import Value
 
 
-class Connection(Protocol):
+class DataMover(Protocol):
     """Moves the data of running jobs, and so decides when they end."""
 
     def start_job(self, job: Job, drone: "Drone") -> bool:
@@ -42,7 +42,7 @@ class Drone(Capacity):
         scheduling_duration: float | None = None,
         ignore_resources: Iterable[str] | None = None,
         sitename: str | None = None,
-        connection: Connection | None = None,
+        connection: DataMover | None = None,
         empty: Callable[["Drone"], bool] | None = None,
         *,
         name: str = "",
@@ -70,6 +70,13 @@ class Drone(Capacity):
         self.takes_jobs = False
         #: When the drone will expire or have a downtime; before its boot, how long it will live
         self.retire_time = self.expected_lifetime = inf
+        #: What is known in advance: the announced downtimes, and a lifetime that is fixed
+        self.downtimes: tuple[Any, ...] = ()
+        self.lifespan = inf
+        #: Whether it only stands for those that a dynamic pool could boot
+        self.is_sample = False
+        #: What the parts have made of it
+        self.zone: Any = None
         #: The pool that must know if the drone goes down
         self.owner: Any = None
         #: Told whenever a job comes or goes
@@ -88,6 +95,18 @@ class Drone(Capacity):
     @property
     def pool_resources(self) -> dict[str, float]:
         return dict(self.total)
+
+    @property
+    def machine(self) -> str:
+        """Its name in its first life."""
+        return self.name.removesuffix(f"~{self._boots}")
+
+    def fits(self, request: Resources) -> bool:
+        """Whether there is room now; for a job, also whether the scenario lets it start here."""
+        if not self.has_room(request):
+            return False
+        is_free = not isinstance(request, Job) or request.conditions is None
+        return is_free or self.scheduler.allows(request, self)  # type: ignore[arg-type]
 
     def empty(self) -> bool:
         return self._empty(self) if self._empty else not self.jobs
@@ -128,6 +147,7 @@ class Drone(Capacity):
 
     def come_up(self) -> None:
         if not self._is_down:
+            self.zone = None  # from now on its life has an end
             self.context.recorder.drone_up(self)
             self.take_jobs(True)
 
@@ -142,7 +162,7 @@ class Drone(Capacity):
         Capacity.__init__(drone, self.total, self.ignored)
         drone.jobs, drone.watcher, drone.retire_time, drone._is_down = {}, None, inf, False
         drone._boots += 1
-        drone.name = f"{self.name.removesuffix(f'~{self._boots}')}~{drone._boots}"
+        drone.name = f"{self.machine}~{drone._boots}"
         return drone
 
     async def shutdown(self) -> None:
@@ -180,23 +200,19 @@ class Drone(Capacity):
         """Run a job that is booked."""
         context = self.scheduler.context
         clock = context.clock
-        job.speed = min([drone.speed for drone in job.spanned]) if job.spanned else self.speed
-        context.recorder.job_started(job)
+        context.life.run(job)
         takes_over = self.connection is not None and self.connection.start_job(job, self)
         if context.kill_over and self._overuse(job):
-            job._end_time = clock.time
+            runtime = 0.0
         elif takes_over:
             return
         else:
             runtime = job._runtime if job._runtime < job.limit else job.limit
-            job._end_time = clock.time + runtime / job.speed
-        clock.call_at(job._end_time, END, self._time_is_up, job)
+        if job.state is RUNNING:  # a monitor may have ended it
+            job._timer = clock.call_at(clock.time + runtime / job.speed, END, self._time_is_up, job)
 
     def _time_is_up(self, job: Job) -> None:
-        context = self.scheduler.context
-        # An evicted job leaves its timer behind.
-        if job.state is not RUNNING or job._end_time != context.clock.time or job.drone is not self:
-            return
+        context, job._timer = self.scheduler.context, None
         if context.kill_over and (overuse := self._overuse(job)):
             self.finish(job, KILLED, overuse)
         elif job._runtime > job.limit:
@@ -221,12 +237,15 @@ class Drone(Capacity):
 
     def finish(self, job: Job, state: str = COMPLETED, reason: str = "") -> None:
         """End a job here, and on every other drone that it spans."""
+        if job._timer is not None:
+            self.context.clock.cancel(job._timer)
+            job._timer = None
         for drone in job.spanned or (self,):
             drone._unbook(job)
         if job.state is not STARTING:
             if job.drone.connection is not None:
                 job.drone.connection.stop_job(job, state)
-            self.scheduler.context.recorder.job_ended(job, state, reason)
+            self.scheduler.context.life.end(job, state, reason)
         self.scheduler.job_left(job)
 
 

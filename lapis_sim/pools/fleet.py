@@ -13,7 +13,7 @@ from lapis_sim.pools.group import PoolGroup, members_of
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.provisioner import Provisioner
 from lapis_sim.pools.rescue import Rescue
-from lapis_sim.pools.settings import Part, PoolSettings
+from lapis_sim.pools.settings import Decorator, PoolSettings
 from lapis_sim.pools.steering import Steering
 from lapis_sim.running.context import Scheduling
 from lapis_sim.support.errors import InputError, suggest
@@ -67,7 +67,7 @@ class Fleet:
         pool.listeners.append(self._rescue.pool_changed)
         if not isinstance(pool, StaticPool):
             if not self._backlog.pools:
-                self._context.recorder.monitors.append(self._backlog)
+                self._context.recorder.listeners.append(self._backlog)
             self._backlog.add(pool)
 
     def _control(
@@ -75,7 +75,7 @@ class Fleet:
         pool: Pool | PoolGroup,
         controller: str | Callable[..., Any],
         settings: Mapping[str, Any],
-        decorators: Iterable[Part],
+        decorators: Iterable[Decorator],
         name: str,
     ) -> None:
         key = f"pools.{name}"

@@ -78,14 +78,22 @@ class Pool:
         self._announce()
 
     def _announce(self) -> None:
-        self.sample = self.make_drone()
+        self.sample = self._with_terms(self.make_drone())
+        self.sample.is_sample = True
         self.sample.pool_name, self.sample.name = self.name, self.sample.name or self.name
         if self.terms.lifetime is not None:
             self.sample.expected_lifetime = mean_of(self.terms.lifetime)
         self.context.offer.add(self.sample, self.capacity)
 
+    def _with_terms(self, drone: Drone) -> Drone:
+        terms = self.terms
+        drone.downtimes = tuple(each for each in terms.downtimes if each.announced)
+        if isinstance(terms.lifetime, int | float) and not terms.soft_lifetime:
+            drone.lifespan = terms.lifetime
+        return drone
+
     def _make(self) -> Drone:
-        drone = self.make_drone()
+        drone = self._with_terms(self.make_drone())
         self._made += 1
         drone.pool_name = self.name
         drone.name = drone.name or f"{self.name}-{self._made}"

@@ -2,7 +2,7 @@
 
 from math import ceil, inf
 
-from lapis_sim.engine.clock import OBSERVE, PROCESS
+from lapis_sim.engine.clock import PROCESS
 from lapis_sim.pools.backlog import SLACK, Backlog
 from lapis_sim.pools.pool import Pool
 from lapis_sim.pools.rescue import Rescue
@@ -37,9 +37,9 @@ class Provisioner:
             self._clock.call_at(self._clock.time, PROCESS, self._await_pass)
 
     def _await_pass(self, _: object) -> None:
-        self._clock.call_at(max(self._clock.time, self._scheduler.next_pass), OBSERVE, self._decide)
+        self._clock.observe_at(self._scheduler.next_pass, self._decide)
 
-    def _decide(self, _: object) -> None:
+    def _decide(self) -> None:
         if timely := self._scheduler.depends_on_time and not self._backlog.is_empty:
             self._retire_unusable()
         needed = self._needed()

@@ -105,7 +105,9 @@ class Rescue:
         left, piece, shape_of = job.pieces, job.piece, self._context.offer.shape_of
         for pool in self._pools:
             for drone in () if pool in self._places else pool.drones:
-                if (room := shape_of(drone).room_for(piece)) and self._scheduler.suits(job, drone):
+                if (room := job.usable(shape_of(drone).room_for(piece))) and self._scheduler.suits(
+                    job, drone
+                ):
                     left -= room
                     if left <= 0:
                         return 0.0

@@ -26,6 +26,7 @@ class Downtime(Settings, frozen=True, kw_only=True):
     start: Seconds
     duration: Period
     every: Period | None = None
+    announced: bool = True
 
     def __post_init__(self) -> None:
         if self.every is not None and self.every <= self.duration:
@@ -58,8 +59,8 @@ class Terms(Settings, frozen=True, kw_only=True):
             raise InputError("`soft_lifetime` lets jobs finish, which a forced `drain` does not")
 
 
-class Part(Settings, frozen=True, kw_only=True):
-    """A controller or decorator, and the keyword arguments for it."""
+class Decorator(Settings, frozen=True, kw_only=True):
+    """A decorator, and the keyword arguments for it."""
 
     name: CodeName
     settings: dict[str, Any] = msgspec.field(default_factory=dict)
@@ -76,6 +77,8 @@ class PoolSettings(Terms, frozen=True, kw_only=True):
     resources: dict[str, Count] = msgspec.field(default_factory=dict)
     site: str | None = None
     attributes: dict[str, Scalar] = msgspec.field(default_factory=dict)
+    partitions: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
     speed: Factor = 1.0
     partitionable: bool | None = None
     ignore_resources: tuple[str, ...] = ()
@@ -83,7 +86,7 @@ class PoolSettings(Terms, frozen=True, kw_only=True):
     init: Count = 0
     controller: CodeName = "queue"
     controller_settings: dict[str, Any] = msgspec.field(default_factory=dict)
-    decorators: tuple[Part, ...] = ()
+    decorators: tuple[Decorator, ...] = ()
     members: tuple[str, ...] = ()
 
     @property

@@ -42,6 +42,8 @@ def collect(
     }
     if any(not isinstance(pool, StaticPool) or len(lives[pool]) > pool.capacity for pool in pools):
         standard["pool_series"] = pool_series(lives, load.intervals)
+    if context.recorder.holds:
+        standard["holds"] = tables.holds_table(context)
     own = {
         f"own_{name}" if name in standard else name: table
         for name, table in context.recorder.tables.items()

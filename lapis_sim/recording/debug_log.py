@@ -34,6 +34,12 @@ class DebugLog(Monitor):
     def job_submitted(self, job: Job) -> None:
         self._log(2, f"job {job.name} arrives: {job.cores} cores, limit {job.limit:g} s")
 
+    def job_held(self, job: Job) -> None:
+        self._log(2, f"job {job.name} is held: {self._context.life.held[job].reason}")
+
+    def job_released(self, job: Job) -> None:
+        self._log(2, f"job {job.name} is released")
+
     def job_started(self, job: Job) -> None:
         self._log(2, f"job {job.name} starts on {job.drone.name}")
 

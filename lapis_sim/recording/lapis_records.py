@@ -50,8 +50,10 @@ class LapisRecords(Monitor):
     def job_submitted(self, job: Job) -> None:
         self._note()
 
+    job_held = job_released = job_submitted
+
     def job_started(self, job: Job) -> None:
-        waited = job.start_time - job.submit_time
+        waited = job.start_time - job.submit_time - job.not_waited
         self._job_event(job, {"queue_time": job.submit_time + self._offset, "waiting_time": waited})
         used = job.resources | job.used_resources
         for drone in job.spanned or (job.drone,):
@@ -62,7 +64,7 @@ class LapisRecords(Monitor):
 
     def job_ended(self, job: Job) -> None:
         if job.state is REJECTED or job not in self._used.get(job.drone, ()):
-            return
+            return self._note()
         ran = self._context.clock.time - job.start_time
         self._job_event(job, {"wall_time": ran, "success": int(job.successful)})
         for drone in job.spanned or (job.drone,):

@@ -11,9 +11,19 @@ _MOST_WARNINGS = 5
 
 
 def count_unused_input(
-    context: Context, resources: Collection[str], recorded_policy: bool, moves_data: bool
+    scheduler: JobScheduler, resources: Collection[str], moves_data: bool
 ) -> None:
+    context, recorded_policy = scheduler.context, scheduler.applies_recorded_policy()
     trace, assumptions = context.trace, context.recorder.assumptions
+    for fact in (*scheduler.applied_facts(), *scheduler.parts.applied_facts()):
+        assumptions[f"jobs_with_{fact}_not_applied"] = 0
+    if "node counts" not in scheduler.parts.in_use:
+        several = sum(count > 1 for count in trace.numbers.get("nodes", ()))
+        assumptions["jobs_with_node_count_not_applied"] = several
+    if after := trace.labels.get("after"):
+        name = "jobs_with_dependencies_not_followed"
+        assumptions[name] = max(trace.assumptions[name] - sum(map(bool, after)), 0)
+    context.recorder.warnings += scheduler.parts.limits.idle_caps(trace)
     real = [drone.real_ad for drone in context.offer.drones]
     if "requirements" in trace.attribute_names and not (recorded_policy and all(real)):
         assumptions["jobs_with_requirements_not_applied"] = len(trace)
@@ -45,6 +55,8 @@ def explain_unfinished(
         if objection := scheduler.why_waiting(job):
             objections[objection] += 1
         recorder.reason[job.row] = objection or f"still waiting when {moment}"
+    for job, hold in context.life.held.items():
+        recorder.reason[job.row] = f"still held when {moment}: {hold.reason}"
     for row, state in enumerate(recorder.state):
         if state is UNFINISHED and not recorder.reason[row]:
             if recorder.start[row] >= 0:

@@ -10,7 +10,7 @@ from lapis_sim.pools.pool import Pool
 from lapis_sim.recording.series import Intervals, Level
 from lapis_sim.recording.tables import floats, integers
 from lapis_sim.running.context import Context
-from lapis_sim.running.recorder import DroneLife, Table
+from lapis_sim.running.recorder import Columns, DroneLife
 
 
 def _held(context: Context, end: float) -> Iterator[tuple[Any, float]]:
@@ -44,7 +44,7 @@ def lives_by_pool(context: Context, pools: Sequence[Pool]) -> dict[Pool, list[Dr
     return {pool: by_name[pool.name] for pool in pools}
 
 
-def pools_table(context: Context, lives: dict[Pool, list[DroneLife]], end: float) -> Table:
+def pools_table(context: Context, lives: dict[Pool, list[DroneLife]], end: float) -> Columns:
     """A drone draws its idle power from its request on, and more with each core that is held."""
     busy_hours: defaultdict[str, float] = defaultdict(float)
     if any(pool.terms.busy_watts is not None for pool in lives):
@@ -74,7 +74,7 @@ def pools_table(context: Context, lives: dict[Pool, list[DroneLife]], end: float
     }
 
 
-def pool_series(lives: dict[Pool, list[DroneLife]], intervals: Intervals) -> Table:
+def pool_series(lives: dict[Pool, list[DroneLife]], intervals: Intervals) -> Columns:
     """The mean demand and number of drones that are up, in each interval."""
     demand, supply, cost = [], [], []
     for pool, own in lives.items():

@@ -7,7 +7,7 @@ from math import ceil, nan, trunc
 from lapis_sim.model.job import REJECTED
 from lapis_sim.recording.tables import floats
 from lapis_sim.running.context import Context
-from lapis_sim.running.recorder import Table
+from lapis_sim.running.recorder import Columns
 from lapis_sim.support import bounds
 
 _ROWS = 1000
@@ -80,12 +80,16 @@ class Load:
             sizes = [cores[each.row] for each in attempts]
             self.waiting.step(starts, repeat(1.0), -1).step(ends, repeat(1.0))
             self.held.step(starts, sizes).step(ends, sizes, -1)
+        if holds := recorder.holds:
+            self.waiting.step([hold.start for hold in holds], repeat(1.0), -1)
+            self.waiting.step([hold.end for hold in holds], repeat(1.0))
+        self.waiting.step(recorder.removals.values(), repeat(1.0), -1)
         lives = [life for life in recorder.drones.values() if life.up >= 0]
         sizes = [life.drone.cores for life in lives]
         self.up = Level(intervals).step([life.up for life in lives], sizes)
         self.up.step([life.down for life in lives], sizes, -1)
 
-    def table(self) -> Table:
+    def table(self) -> Columns:
         held, up = self.held.means(), self.up.means()
         return {
             "time": floats(self.intervals.starts),

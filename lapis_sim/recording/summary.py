@@ -9,14 +9,14 @@ from typing import Any
 from lapis_sim.model.job import FINAL_STATES
 from lapis_sim.recording.series import Load
 from lapis_sim.running.context import Context
-from lapis_sim.running.recorder import DroneLife, Table
+from lapis_sim.running.recorder import Columns, DroneLife
 
 #: Run times count as at least this long in the bounded slowdown
 SLOWDOWN_BOUND = 10.0
 _REASONS = 10
 
 
-def summarise(context: Context, jobs: Table, load: Load, warmup: float) -> dict[str, Any]:
+def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dict[str, Any]:
     trace, recorder, end = context.trace, context.recorder, load.intervals.end
     states = Counter(recorder.state)
     waits, runs = jobs["waiting_time"], jobs["execution_time"]

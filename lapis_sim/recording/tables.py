@@ -9,7 +9,7 @@ from typing import Any
 from lapis_sim.model.resources import KIB, MIB
 from lapis_sim.model.trace import Trace
 from lapis_sim.running.context import Context
-from lapis_sim.running.recorder import Table
+from lapis_sim.running.recorder import Attempt, Columns, Hold
 
 #: Amounts are written in HTCondor's units
 UNITS = {"memory": MIB, "disk": KIB}
@@ -23,15 +23,16 @@ def integers(values: Iterable[float]) -> "array[int]":
     return array("q", list(map(trunc, values)))
 
 
-def jobs_table(context: Context, resources: Collection[str]) -> Table:
+def jobs_table(context: Context, resources: Collection[str]) -> Columns:
     trace, recorder = context.trace, context.recorder
     names = {None: ""} | {drone: drone.name for drone in recorder.drones}
     sites = {None: ""} | {drone: drone.sitename or "" for drone in recorder.drones}
     submit = trace.column("submit")
     waits = floats(map(sub, recorder.start, submit))
-    for lost in recorder.attempts:
-        waits[lost.row] = max(waits[lost.row] - (lost.end - lost.start), 0.0)
-    table: Table = {
+    spans: list[Attempt | Hold] = [*recorder.attempts, *recorder.holds]
+    for span in spans:
+        waits[span.row] = max(waits[span.row] - (span.end - span.start), 0.0)
+    table: Columns = {
         "job_id": trace.ids,
         "submission_time": submit,
         "starting_time": recorder.start,
@@ -53,10 +54,12 @@ def jobs_table(context: Context, resources: Collection[str]) -> Table:
     table |= {f"requested_{name}": trace.column(f"request:{name}") for name in resources}
     if any(wait >= 0 for wait in trace.column("recorded_wait")):
         table["recorded_waiting_time"] = trace.column("recorded_wait")
+    if recorder.removals:
+        table["removal_time"] = floats(recorder.removals.get(row, nan) for row in range(len(trace)))
     return table | recorder.job_columns
 
 
-def skipped_table(trace: Trace) -> Table:
+def skipped_table(trace: Trace) -> Columns:
     order = {str(file): number for number, file in enumerate(trace.files)}
     skipped = sorted(trace.skipped, key=lambda record: (order[record.file], record.line))
     return {
@@ -68,14 +71,14 @@ def skipped_table(trace: Trace) -> Table:
     }
 
 
-def _jobs_named(context: Context, records: Sequence[Any]) -> Table:
+def _jobs_named(context: Context, records: Sequence[Any]) -> Columns:
     return {
         "job_id": [context.trace.ids[record.row] for record in records],
         "row": integers(record.row for record in records),
     }
 
 
-def attempts_table(context: Context) -> Table:
+def attempts_table(context: Context) -> Columns:
     attempts = context.recorder.attempts
     return _jobs_named(context, attempts) | {
         "attempt": integers(attempt.number for attempt in attempts),
@@ -86,7 +89,16 @@ def attempts_table(context: Context) -> Table:
     }
 
 
-def allocations_table(context: Context) -> Table:
+def holds_table(context: Context) -> Columns:
+    holds = context.recorder.holds
+    return _jobs_named(context, holds) | {
+        "start": floats(hold.start for hold in holds),
+        "end": floats(hold.end for hold in holds),
+        "reason": [hold.reason for hold in holds],
+    }
+
+
+def allocations_table(context: Context) -> Columns:
     parts = context.recorder.allocations
     cores, pieces = context.trace.column("cores"), context.trace.column("pieces")
     return _jobs_named(context, parts) | {
@@ -96,10 +108,10 @@ def allocations_table(context: Context) -> Table:
     }
 
 
-def drones_table(context: Context) -> Table:
+def drones_table(context: Context) -> Columns:
     lives = list(context.recorder.drones.values())
     drones = [life.drone for life in lives]
-    table: Table = {
+    table: Columns = {
         "drone": [drone.name for drone in drones],
         "pool": [drone.pool_name for drone in drones],
         "site": [drone.sitename or "" for drone in drones],

@@ -20,7 +20,7 @@ from lapis_sim.results.folder import (
     whole_folder,
 )
 from lapis_sim.results.printing import summary_text
-from lapis_sim.running.recorder import Table
+from lapis_sim.running.recorder import Columns
 from lapis_sim.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Result:
     """`summary` is a dictionary, and the tables are Polars data frames."""
 
     def __init__(
-        self, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Table | Path]
+        self, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Columns | Path]
     ) -> None:
         self.summary = summary
         #: The complete scenario, which repeats the run
@@ -45,7 +45,7 @@ class Result:
 
     @classmethod
     def of_tables(
-        cls, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Table]
+        cls, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Columns]
     ) -> "Result":
         types = {
             name: {column: column_type(values) for column, values in table.items()}
@@ -118,6 +118,14 @@ class Result:
         return self.table("attempts")
 
     @property
+    def holds(self) -> "pl.DataFrame":
+        """It is empty, and has no file, if no job was held."""
+        import polars as pl
+
+        empty = {"job_id": str, "row": int, "start": float, "end": float, "reason": str}
+        return self.table("holds") if "holds" in self._tables else pl.DataFrame(schema=empty)
+
+    @property
     def drones(self) -> "pl.DataFrame":
         return self.table("drones")
 
@@ -162,7 +170,7 @@ class Result:
         return folder
 
 
-def read_table(name: str, table: Table | Path, kinds: Mapping[str, str]) -> "pl.DataFrame":
+def read_table(name: str, table: Columns | Path, kinds: Mapping[str, str]) -> "pl.DataFrame":
     import polars as pl
 
     source = table if isinstance(table, Path) else io.BytesIO("".join(csv_text(table)).encode())

@@ -8,6 +8,7 @@ from lapis_sim.engine.streams import RandomStreams
 from lapis_sim.model.job import Job
 from lapis_sim.model.offer import Offer
 from lapis_sim.model.trace import Trace
+from lapis_sim.running.life_cycle import LifeCycle
 from lapis_sim.running.recorder import Recorder
 
 
@@ -27,6 +28,7 @@ class Context:
         self.trace = trace
         self.last_submit = max(trace.column("submit")[-1:], default=0.0)
         self.recorder = Recorder(self.clock, len(trace))
+        self.life = LifeCycle(self.clock, self.recorder)
         self.random = RandomStreams(seed)
         #: Resources of which a job may not use more than it requested
         self.kill_over = kill_over
@@ -57,9 +59,9 @@ class Context:
         return max(self._quiet_since(), self._room_expected, coming) + self._stall_horizon
 
     def run_hook(self, hook: Callable[..., Process], *arguments: Any) -> None:
-        """Run a user's hook in this instant, so that it delays only itself if it waits."""
+        """Run a user's hook at once, so that it delays only itself if it waits."""
         self.open_hooks += 1
-        self.clock.spawn(self._run_hook(hook, arguments))
+        self.clock.start(self._run_hook(hook, arguments))
 
     async def _run_hook(self, hook: Callable[..., Process], arguments: tuple[Any, ...]) -> None:
         await hook(*arguments)
@@ -85,6 +87,8 @@ class Scheduling(Protocol):
     def depends_on_time(self) -> bool: ...
 
     def suits(self, job: Job, drone: Any) -> bool: ...
+
+    def allows(self, job: Job, drone: Any) -> bool: ...
 
     def register_drone(self, drone: Any) -> None: ...
 

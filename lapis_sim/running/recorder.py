@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from lapis_sim.engine.clock import Clock
 from lapis_sim.model.assumptions import Assumptions
-from lapis_sim.model.job import EVICTED, RUNNING, UNFINISHED, Job
+from lapis_sim.model.job import UNFINISHED
 from lapis_sim.model.trace import missing
-from lapis_sim.running.monitor import Monitor
+from lapis_sim.running.listener import Listener
 
 #: A table of results: columns of equal length, by name
-Table = dict[str, Sequence[Any]]
+Columns = dict[str, Sequence[Any]]
 
 
 class Attempt(NamedTuple):
@@ -37,6 +37,14 @@ class Allocation(NamedTuple):
 
 
 @dataclass(slots=True)
+class Hold:
+    row: int
+    start: float
+    end: float
+    reason: str
+
+
+@dataclass(slots=True)
 class DroneLife:
     drone: Any
     requested: float
@@ -51,18 +59,22 @@ class DroneLife:
 class Recorder:
     def __init__(self, clock: Clock, jobs: int) -> None:
         self._clock = clock
-        self.monitors: list[Monitor] = []
+        self.listeners: list[Listener] = []
         self.start = missing(jobs)
         self.finish = missing(jobs)
         self.state: list[str] = [UNFINISHED] * jobs
         self.reason = [""] * jobs
         self.drone: list[Any] = [None] * jobs
         self.attempts: list[Attempt] = []
+        self.holds: list[Hold] = []
+        #: When each job was removed that was not running, by its row
+        self.removals: dict[int, float] = {}
+        self._fillers: dict[str, float] = {}
         self.allocations: list[Allocation] = []
         self.drones: dict[Any, DroneLife] = {}
         #: What parts of the model add to `jobs.csv`, the result folder and the summary
         self.job_columns: dict[str, array[float]] = {}
-        self.tables: dict[str, Table] = {}
+        self.tables: dict[str, Columns] = {}
         self.figures: dict[str, Any] = {}
         self.assumptions = Assumptions()
         self.warnings: list[str] = []
@@ -75,64 +87,42 @@ class Recorder:
         self.last_activity = 0.0
         self.last_shutdown = 0.0
 
-    def job_submitted(self, job: Job) -> None:
-        self.last_activity = self._clock.time
-        for monitor in self.monitors:
-            monitor.job_submitted(job)
+    def add_column(self, name: str, filler: float = nan) -> "array[float]":
+        """A column for `jobs.csv`."""
+        self._fillers[name] = filler
+        return self.job_columns.setdefault(name, array("d", [filler]) * len(self.state))
 
-    def job_started(self, job: Job) -> None:
-        job.state = RUNNING
-        job.attempts += 1
-        row = job.row
-        job.start_time = self.start[row] = self.last_activity = self._clock.time
-        self.drone[row] = job.drone
-        self.running += 1
-        for drone in job.spanned:
-            pieces = drone.jobs[job].cores * job.pieces // job.cores
-            self.allocations.append(Allocation(row, job.attempts, drone, pieces))
-        for monitor in self.monitors:
-            monitor.job_started(job)
-
-    def job_ended(self, job: Job, state: str, reason: str = "") -> None:
-        """The job stopped running, or will never run. Any state but EVICTED is final."""
-        row, now = job.row, self._clock.time
-        if job.state is RUNNING:
-            self.running -= 1
-            self.finish[row] = self.last_activity = now
-        job.state = state
-        if state is EVICTED:
-            self.attempts.append(Attempt(row, job.attempts, job.start_time, now, job.drone, reason))
-            self.start[row] = self.finish[row] = nan
-            self.drone[row] = None
-        else:
-            self.state[row] = state
-            self.reason[row] = reason
-            self.open -= 1
-            if not self.open:
-                self._clock.pause()
-        for monitor in self.monitors:
-            monitor.job_ended(job)
+    def add_job(self) -> None:
+        """The trace has gained a row."""
+        self.open += 1
+        self.start.append(nan)
+        self.finish.append(nan)
+        self.state.append(UNFINISHED)
+        self.reason.append("")
+        self.drone.append(None)
+        for name, column in self.job_columns.items():
+            column.append(self._fillers.get(name, nan))
 
     def drone_requested(self, drone: Any) -> None:
         self.drones[drone] = DroneLife(drone, self._clock.time)
 
     def drone_up(self, drone: Any) -> None:
         self.drones[drone].up = self._clock.time
-        for monitor in self.monitors:
-            monitor.drone_registered(drone)
+        for listener in self.listeners:
+            listener.drone_registered(drone)
 
     def drone_down(self, drone: Any, reason: str) -> None:
         life = self.drones[drone]
         life.down = self.last_shutdown = self._clock.time
         life.reason = reason
-        for monitor in self.monitors if life.up >= 0 else ():
-            monitor.drone_unregistered(drone)
+        for listener in self.listeners if life.up >= 0 else ():
+            listener.drone_unregistered(drone)
 
     def parameter_changed(self, parameter: str, old: float, new: float, cause: str) -> None:
         change = {"parameter": parameter, "old": float(old), "new": float(new), "cause": cause}
         self.add_row("adaptations", time=self._clock.time, **change)
-        for monitor in self.monitors:
-            monitor.parameter_changed(parameter, new, cause)
+        for listener in self.listeners:
+            listener.parameter_changed(parameter, new, cause)
 
     def add_row(self, table: str, **fields: Any) -> None:
         """Add a row to a table of your own, which becomes TABLE.csv in the result folder."""

@@ -1,31 +1,45 @@
 """The base class of all schedulers."""
 
-from collections.abc import Iterable, Mapping
-from math import ceil, inf
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from math import inf
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import usim
 
-from lapis_sim.engine.clock import PASS, Alarm
+from lapis_sim.engine.clock import PROCESS
 from lapis_sim.model.job import (
     COMPLETED,
     EVICTED,
+    FINAL_STATES,
+    HELD,
     KILLED,
     REJECTED,
+    REMOVED,
+    RUNNING,
     STARTING,
     SUBMITTED,
     UNFINISHED,
     WAITING,
     Job,
 )
-from lapis_sim.model.resources import Resources, describe
+from lapis_sim.model.resources import Resources
+from lapis_sim.parts import limits
+from lapis_sim.parts.assembly import Parts
 from lapis_sim.parts.estimates import Estimator, make_estimator
-from lapis_sim.parts.placement.pieces import NoMatch, Placement, spread
+from lapis_sim.parts.gates.gates import Gates
+from lapis_sim.parts.placement.pieces import NoMatch, Placement
+from lapis_sim.parts.priority.lines import Line, Lines, ResortedLine, SortedLine
+from lapis_sim.parts.priority.score import Score
+from lapis_sim.parts.settings import PartSettings
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.arrivals import Arrivals
 from lapis_sim.running.context import Context
+from lapis_sim.scheduling import validation
+from lapis_sim.scheduling.hooks import built_in, has_own
+from lapis_sim.scheduling.passes import Passes
 from lapis_sim.scheduling.queue import JobQueue
-from lapis_sim.settings.typed import CodeName, Count, Seconds
+from lapis_sim.settings.typed import CodeName, Count, Number, Seconds
 from lapis_sim.support.errors import InputError, PolicyError
 
 
@@ -36,23 +50,29 @@ class Hindrance(NamedTuple):
     detail: str = ""
 
 
-class JobScheduler:
+@built_in
+class JobScheduler(Passes):
     """Keeps the queue and the drones, and validates and carries out a policy's decisions.
 
-    A policy overrides `schedule`, and calls `start` for each job that should run. These may be
-    overridden too, and are then called every time: `run`, `_collect_jobs`, `_schedule_jobs`,
-    `_match_job`, `_execute_job`, `job_finished`, `register_drone`, `unregister_drone` and
-    `update_drone`. Further keyword arguments of a subclass are its settings in a scenario.
+    A policy overrides `schedule` or `make_pass`, and calls `start` for each job that should run.
+    These may be overridden too, and are then called every time: `run`, `_collect_jobs`,
+    `_schedule_jobs`, `_match_job`, `_execute_job`, `job_finished`, `queue_priority`, the `on_`
+    methods, `register_drone`, `unregister_drone` and `update_drone`. Further keyword arguments of
+    a subclass are its settings in a scenario.
 
     :param job_queue: the stream on which jobs arrive
     :param interval: the seconds between passes; with 0 there is one whenever something happened
     :param max_requeues: how often a lost or preempted job is queued again
     :param estimates: where `job.estimate` comes from
+    :param score: a formula or preset that orders the queue; by default it is in order of arrival
+    :param score_parameters: named numbers for the formula
     """
 
     context: Context
-    #: A `Settings` class whose fields are keyword arguments too, for policies that have many
-    own_settings: ClassVar[Any] = None
+    #: The parts that the policy does not model, each with what to do instead
+    unsupported: ClassVar[Mapping[str, str]] = {}
+    #: Whether jobs keep clear of the end of a drone's life, where that is known
+    plans_for_lifetimes: ClassVar[bool] = False
 
     @classmethod
     def complete_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -65,45 +85,102 @@ class JobScheduler:
         interval: Seconds = 0.0,
         max_requeues: Count = 10,
         estimates: CodeName = "requested",
+        score: str = "",
+        score_parameters: dict[str, Number] | None = None,
     ) -> None:
+        super().__init__(interval)
         self.arrivals = job_queue if isinstance(job_queue, usim.Queue) else Arrivals()
         #: The waiting jobs
         self.job_queue = JobQueue()
-        self.interval = interval
+        #: Limits, placement, closures and usage
+        self.parts = self._parts = Parts()
         self.max_requeues = max_requeues
         self.estimator = make_estimator(estimates)
         #: None where the estimate is simply the requested time
         self._estimator = None if type(self.estimator) is Estimator else self.estimator
+        self._score = None
+        if score or score_parameters:
+            self._score = Score(score or "0", score_parameters or {}, self._parts)
+        self._scores: dict[Job, float] = {}
         self._waiting = self.job_queue.jobs
+        #: None where the queue's own order will do
+        self._lines: Lines | None = None
         self._drones: dict[Drone, None] = {}
-        self._entries = 0
-        self._pass_due = self._sleeping = False
-        self._next_cycle = 0
+        self._has_gates = False
         self._handovers: dict[Any, tuple[int, Placement]] = {}
+
+    # Joining a run
 
     def attach(self, context: Context) -> None:
         """Join a run. The simulator calls this before the pools are built."""
         self.context = context
-        self._clock, self._recorder = context.clock, context.recorder
-        self._alarm = Alarm(context.clock)
-        self._hooks_execution = self._overrides("_execute_job")
-        self._hooks_finish = self._overrides("job_finished")
-        self._hooks_match = self._overrides("_match_job")
-        #: Whether a user's code decides in a pass, so that no pass or job may be skipped
-        self._hooks_pass = self._overrides("schedule", "_schedule_jobs", "_match_job")
-        if isinstance(self.arrivals, Arrivals) and not self._overrides("_collect_jobs"):
-            self.arrivals.hand_over = self.enqueue
-        if self._hooks_pass:
+        self._join_clock(context.clock)
+        self._recorder, self._life = context.recorder, context.life
+        self._own_execution = has_own(self, "_execute_job")
+        self._own_finish = has_own(self, "job_finished")
+        self._own_match = has_own(self, "_match_job")
+        self._own_priority = has_own(self, "queue_priority")
+        self._own_pass = self._own_match or has_own(self, "schedule", "_schedule_jobs", "make_pass")
+        if isinstance(self.arrivals, Arrivals) and not has_own(self, "_collect_jobs"):
+            self.arrivals.deliver = self.enqueue
+        if self._own_pass:
             self.request_pass()
 
-    def _overrides(self, *methods: str) -> bool:
-        """Whether one of the methods is a user's."""
-        modules = (getattr(getattr(self, name), "__globals__", {}) for name in methods)
-        return not all(module.get("__name__", "").startswith("lapis_sim.") for module in modules)
+    def assemble_parts(self, settings: PartSettings) -> None:
+        """The simulator calls this once the pools are built."""
+        gates = Gates(self.context, self.release_job, self.remove_job)
+        self._parts.assemble(
+            self.context, settings, gates, self.plans_for_lifetimes, self.on_room_changed
+        )
+        self._has_gates = gates.are_needed
+        self.index_afresh()
 
-    @property
-    def now(self) -> float:
-        return self._clock.time
+    def job_added(self, row: int) -> None:
+        """The trace has a new row, whose job is about to arrive."""
+        self._has_gates = self._parts.gates.are_needed
+        if self._parts.review_trace(row):
+            running = (job for drone in self._drones for job in drone.jobs)
+            for job in (*self._waiting, *self._life.held, *running):
+                self._parts.impose(job)
+            self.index_afresh()
+
+    def index_afresh(self) -> None:
+        """The parts or the priorities have changed: file the waiting jobs anew."""
+        scored = {"scores"} if self._score or self._own_priority else set()
+        for part in sorted((self._parts.in_use | scored) & self.unsupported.keys()):
+            raise InputError(
+                f"{type(self).__name__} does not model {part}; {self.unsupported[part]}"
+            )
+        self._lines = Lines(self._new_line) if scored or self._needs_lines() else None
+        for job in self._waiting if self._lines is not None else ():
+            self._lines.of(job).add(job)  # type: ignore[union-attr]
+
+    def _needs_lines(self) -> bool:
+        return False
+
+    def _new_line(self) -> Line:
+        if self._own_priority:
+            return ResortedLine(self._own_priorities, bool(self._parts.limits))
+        if self._score is None or self._score.is_static:
+            return SortedLine(self._score)
+        return ResortedLine(self._score, bool(self._parts.limits))
+
+    def _own_priorities(self, jobs: Sequence[Job], now: float) -> list[float]:
+        self._scores = dict(zip(jobs, self._score(jobs, now), strict=True)) if self._score else {}
+        return list(map(self.queue_priority, jobs))
+
+    def queue_priority(self, job: Job) -> float:
+        """Higher goes first, and equal in order of arrival. By default it is the job's score."""
+        return self._scores.get(job, 0.0)
+
+    def queue_in_order(self) -> list[Job]:
+        """The waiting jobs by priority, less those that are at a limit."""
+        if self._lines is None:
+            return [job for job in self._waiting if not self._parts.blocking(job)]
+        self._lines.refresh(self._clock.time)
+        return [job for line in self._lines.values() for job in line]
+
+    # Drones
 
     @property
     def drone_list(self) -> list[Drone]:
@@ -122,38 +199,16 @@ class JobScheduler:
     def update_drone(self, drone: Drone) -> None:
         """A drone's free resources have changed."""
 
+    def on_room_changed(self) -> None:
+        """An advance reservation has begun or ended."""
+        self.request_pass()
+
+    # Into the queue, and out of it
+
     async def run(self) -> None:
         """Collect jobs, and make each pass that is due."""
-        self._clock.spawn(self._collect_jobs())
-        # A built-in pass never waits, so the clock can call it without waking this coroutine.
-        self._make_pass = self._alarm.ring if self._hooks_pass else self._pass_at_once
-        while True:
-            self._sleeping, due, self._pass_due = True, self._pass_due, False
-            if due:
-                self.request_pass()
-            await self._alarm
-            self._sleeping, self._pass_due = False, bool(self.interval)
-            await self._schedule_jobs()
-
-    def _pass_at_once(self, _: object) -> None:
-        self._pass_due = False
-        self._decide()
-
-    def request_pass(self, _: object = None) -> None:
-        """Have a pass at the end of this instant or, with an interval, at the next cycle."""
-        if not self._pass_due:
-            self._pass_due = True
-            if self._sleeping:
-                when = self._cycle_time() if self.interval else self._clock.time
-                self._clock.call_at(when, PASS, self._make_pass)
-
-    def _cycle_time(self) -> float:
-        # Cycles are counted, not summed, so that skipping some leaves the others in place.
-        cycle = max(self._next_cycle, ceil(self._clock.time / self.interval) - 1)
-        while cycle * self.interval < self._clock.time:
-            cycle += 1
-        self._next_cycle = cycle + 1
-        return cycle * self.interval
+        self._clock.start(self._collect_jobs())
+        await self._make_passes()
 
     async def _collect_jobs(self) -> None:
         """Move each arriving job into the queue, until the trace ends."""
@@ -163,59 +218,104 @@ class JobScheduler:
     def enqueue(self, job: Job) -> None:
         """Queue a job that arrived or was evicted; reject one that no pool could ever run."""
         if job.state is SUBMITTED:
-            self._recorder.job_submitted(job)
-            if refusal := self.context.offer.refusal(job):
+            self._life.submit(job)
+            refusal = self.context.offer.refusal(job)
+            if self._parts.is_conditional and not refusal:
+                self._parts.impose(job)
+                refusal = self._parts.refusal(job)
+            if refusal:
                 return self.reject(job, refusal)
+            if self._has_gates and (reason := self._parts.gates.reason(job)):
+                return self._life.hold(job, reason)
         elif job.state is not EVICTED:
             self._refuse(job, "queued", f"it is {job.state}")
-        if self._estimator is not None:
-            job.estimate = self._estimator.estimate(job)
-            if not 0 < job.estimate < inf:
-                self._refuse(job, "queued", f"its estimate is {job.estimate}")
         self._add(job)
 
     def _add(self, job: Job) -> None:
-        job.state = WAITING
-        job.order = self._entries = self._entries + 1
+        if self._estimator is not None and job.state is not STARTING:
+            job.estimate = self._estimator.estimate(job)
+            if not 0 < job.estimate < inf:
+                self._refuse(job, "queued", f"its estimate is {job.estimate}")
+        self._life.wait(job)
         self._waiting[job] = None
-        if self._job_queued(job) or self._hooks_pass:
+        if self._lines is not None:
+            self._lines.of(job).add(job)
+        if self.on_job_queued(job) or self._own_pass:
             self.request_pass()
+
+    def _take_out(self, job: Job) -> None:
+        del self._waiting[job]
+        if self._lines is not None:
+            self._lines.of(job).remove(job)
+        self.on_job_dequeued(job)
+
+    def _withdraw(self, job: Job, action: str) -> None:
+        """Take a job that does not run out of wherever it is."""
+        if job.state in (RUNNING, *FINAL_STATES):
+            self._refuse(job, action, f"it is {job.state}")
+        if job.state is STARTING:
+            job.drone.finish(job)
+        if job.state is WAITING:
+            self._take_out(job)
+            self.request_pass()
+        self._parts.gates.forget(job)
 
     def reject(self, job: Job, reason: str) -> None:
         """Decide that a job which is not running will never run."""
-        if job.state is WAITING:
-            del self._waiting[job]
-            self._job_dequeued(job)
-        elif job.state not in (SUBMITTED, EVICTED):
-            self._refuse(job, "rejected", f"it is {job.state}")
-        self._recorder.job_ended(job, REJECTED, reason)
+        self._withdraw(job, "rejected")
+        self._life.end(job, REJECTED, reason)
 
-    def _job_queued(self, job: Job) -> bool:
+    def remove_job(self, job: Job, reason: str = "removed") -> None:
+        """End a job in whatever state it is, as `condor_rm` and `scancel` do."""
+        if job.state is RUNNING:
+            return job.drone.finish(job, REMOVED, reason)  # type: ignore[no-any-return]
+        self._withdraw(job, "removed")
+        self._life.end(job, REMOVED, reason)
+
+    def hold_job(self, job: Job, reason: str = "it was held") -> None:
+        """Keep a job out of the queue until `release_job`. One that runs loses its attempt."""
+        if job.state is RUNNING:
+            job.drone.finish(job, EVICTED, "held")
+        if job.state is SUBMITTED:
+            self.enqueue(job)
+        if job.state not in FINAL_STATES:
+            self._withdraw(job, "held")
+            if job.state is not HELD:
+                self._life.hold(job, reason)
+
+    def release_job(self, job: Job) -> None:
+        """Put a held job at the back of the queue, whatever it was held for."""
+        if job.state is not HELD:
+            self._refuse(job, "released", f"it is {job.state}")
+        self._parts.gates.forget(job)
+        self._add(job)
+
+    def on_job_queued(self, job: Job) -> bool:
         """For policies that index the queue. False says that a pass would be in vain."""
         return True
 
-    def _job_dequeued(self, job: Job) -> None:
-        """For policies that index the queue. The job is booked, or about to be rejected."""
+    def on_job_dequeued(self, job: Job) -> None:
+        """For policies that index the queue. The job is `starting`, or leaves without a drone."""
 
-    def _job_released(self, job: Job) -> object:
+    def on_drones_freed(self, job: Job) -> object:
         """For policies that plan: the job holds no resources any more."""
         return None
 
-    async def _schedule_jobs(self) -> None:
-        """Make one pass."""
-        await self.schedule()
+    # Passes and starts
 
-    async def schedule(self) -> None:
-        """The policy: call `start` for each job that should run now."""
-        self._decide()
+    def _has_choice(self) -> bool:
+        return bool(self._waiting)
 
-    def _decide(self) -> None:
-        """A built-in policy. This one starts every job that `_match_job` finds a place for."""
+    def make_pass(self) -> None:
+        """The policy, where it never waits. This one starts every job that finds a place."""
         drones = self.drone_list
-        for job in self.job_queue:
-            self._start_if_matched(job, drones)
+        for job in self.queue_in_order():
+            self.start_if_matched(job, drones)
 
-    def _start_if_matched(self, job: Job, candidates: Any) -> bool:
+    def start_if_matched(self, job: Job, candidates: Any) -> bool:
+        """Start the job where `_match_job` says, unless it finds no place or is at a limit."""
+        if job.state is not WAITING or self._parts.blocking(job):
+            return False
         try:
             placement = self._match_job(job, candidates)
         except NoMatch:
@@ -227,21 +327,25 @@ class JobScheduler:
     def _match_job(self, job: Job, drones: Any) -> Placement | None:
         """The first drone that the job fits, else several if it may span; or raise `NoMatch`."""
         candidates: Iterable[Drone] = list(drones)
-        for drone in candidates:
+        for drone in candidates if job.nodes < 2 else ():
             if drone.fits(job):
                 return drone
-        if job.pieces > 1 and (placement := spread(job, candidates)):
+        if job.pieces > 1 and (placement := self._parts.spread(job, candidates)):
             return placement
         raise NoMatch
+
+    def allows(self, job: Job, drone: Drone) -> bool:
+        """Whether the parts let the whole job start on the drone now, if that has room."""
+        return not self._parts.blocking(job) and self._parts.spare(job, drone) >= job.cores
 
     def start(self, job: Job, drone: Placement, share: Resources | None = None) -> None:
         """Start a waiting job on a drone, or on several: `{drone: pieces, ...}`.
 
         :param share: what the job holds on its one drone, if that is more than it requested
-        :raises PolicyError: if the job does not wait or does not fit
+        :raises PolicyError: if the job does not wait, does not fit, or is not allowed there
         """
         self._book(job, drone, share)
-        if self._hooks_execution:
+        if self._own_execution:
             self.context.run_hook(self._hand_over, job, job.order, drone)
         else:
             job.drone.begin(job)
@@ -249,9 +353,12 @@ class JobScheduler:
     async def _execute_job(self, job: Job, drone: Placement) -> None:
         """Run the job. While an override waits before calling this, the resources stay booked."""
         order, booked = self._handovers.get(self._clock.activity, (job.order, None))
+        is_moved = booked is not None and drone is not booked
+        if is_moved:
+            await usim.instant  # until the pass is over, which has planned with the other drone
         if order != job.order:  # its drone was lost in the meantime
             return
-        if job.state is STARTING and booked is not None and drone is not booked:
+        if job.state is STARTING and is_moved:
             job.drone.finish(job)
         if job.state is not STARTING:
             self._book(job, drone, None)
@@ -262,8 +369,12 @@ class JobScheduler:
         self._handovers[activity] = order, drone
         await self._execute_job(job, drone)
         del self._handovers[activity]
+        if job.state is STARTING:
+            self._clock.call_at(self._clock.time, PROCESS, partial(self._take_back, job), order)
+
+    def _take_back(self, job: Job, order: int) -> None:
+        """An override has declined. A pass in this instant would only ask it again."""
         if job.state is STARTING and job.order == order:
-            # The override declined. A pass in this instant would only ask it again.
             due, self._pass_due = self._pass_due, True
             job.drone.finish(job)
             self._pass_due = due
@@ -278,44 +389,32 @@ class JobScheduler:
                 share = job
             elif not share.covers(job):
                 self._refuse(job, "started", "its share is less than it requested")
-            if drone not in self._drones or not drone.fits(share):
-                self._refuse_drone(job, drone, share)
+            if drone not in self._drones or not drone.has_room(share):
+                self._check(job, validation.fault_of_room({drone: share}, self._drones))
+            if job.conditions is not None:
+                self._meet_conditions(job, {drone: job.cores})
             drone.book(job, share)
-            job.drone, job.spanned = drone, ()
+            self._life.book(job, drone)
         else:
-            shares = self._shares(job, drone)
+            self._check(job, validation.fault_of_pieces(job, drone))
+            shares = {each: job.portion(count, job.pieces) for each, count in drone.items()}
+            self._check(job, validation.fault_of_room(shares, self._drones))
+            if job.conditions is not None:
+                self._meet_conditions(job, {each: shares[each].cores for each in shares})
             for each, its_share in shares.items():
                 each.book(job, its_share)
-            job.drone, job.spanned = next(iter(shares)), tuple(shares)
-        del self._waiting[job]
-        job.state = STARTING
-        self._job_dequeued(job)
+            self._life.book(job, next(iter(shares)), tuple(shares))
+        self._take_out(job)
 
-    def _shares(self, job: Job, placement: Mapping[Drone, int]) -> dict[Drone, Resources]:
-        if not isinstance(placement, Mapping):
-            self._refuse(job, "started", f"{placement!r} is neither a drone nor {{drone: pieces}}")
-        counts = list(placement.values())
-        if (
-            not all(type(count) is int and count > 0 for count in counts)
-            or sum(counts) != job.pieces
-        ):
-            self._refuse(job, "started", f"it has {job.pieces} piece(s), not {counts}")
-        shares = {drone: job.portion(count, job.pieces) for drone, count in placement.items()}
-        for drone, share in shares.items():
-            if drone not in self._drones or not drone.fits(share):
-                self._refuse_drone(job, drone, share)
-        return shares
+    def _meet_conditions(self, job: Job, cores: Mapping[Drone, int]) -> None:
+        self._check(job, validation.fault_of_parts(job, cores, self._parts))
+        limits.count(job.conditions.needs, 1)
+        if job.nodes > 1 and len(cores) != job.nodes:
+            self._recorder.assumptions["jobs_with_node_count_not_applied"] += 1
 
-    def _refuse_drone(self, job: Job, drone: Drone, share: Resources) -> NoReturn:
-        if drone not in self._drones:
-            self._refuse(job, "started", f"{drone!r} is not registered")
-        lacking, wanted, free = drone.lacks(share), share.as_dict(), drone.free
-        self._refuse(
-            job,
-            "started",
-            f"it needs {describe({name: wanted[name] for name in lacking})} and drone {drone.name} "
-            f"has {describe({name: free.get(name, 0) for name in lacking})} free",
-        )
+    def _check(self, job: Job, fault: str | None) -> None:
+        if fault:
+            self._refuse(job, "started", fault)
 
     def _refuse(self, job: Job, action: str, cause: str) -> NoReturn:
         name = getattr(job, "name", repr(job))
@@ -323,22 +422,26 @@ class JobScheduler:
             f"{type(self).__name__} {action} job {name} at {self.now:g} s, but {cause}"
         )
 
+    # Ends
+
     def job_left(self, job: Job) -> None:
         """A drone has let go of the job."""
-        self._job_released(job)
+        if job.conditions is not None:
+            limits.count(job.conditions.needs, -1)
+        self.on_drones_freed(job)
         if self._estimator is not None and job.state in (COMPLETED, KILLED):
-            self._estimator.learn(job, self._clock.time - job.start_time)
+            self._estimator.learn(job, (self._clock.time - job.start_time) * job.speed)
         if job.state is STARTING:
             self._add(job)
-        elif self._hooks_finish:
+        elif self._own_finish:
             self.context.run_hook(self._finish_by_hook, job)
         elif job.state is EVICTED:
             self.enqueue(job)
-        if self._waiting or self._hooks_pass:
+        if self._waiting or self._own_pass:
             self.request_pass()
 
     async def job_finished(self, job: Job) -> None:
-        """A job completed, was killed or was evicted. This requeues an evicted one."""
+        """A job completed, or was killed, removed or evicted. This requeues an evicted one."""
         if job.state is EVICTED:
             self.enqueue(job)
 
@@ -346,7 +449,14 @@ class JobScheduler:
         order = job.order
         await self.job_finished(job)
         if job.state is EVICTED and job.order == order:
-            self._recorder.job_ended(job, UNFINISHED, "evicted; job_finished did not requeue it")
+            self._life.end(job, UNFINISHED, "evicted; job_finished did not requeue it")
+
+    def finish_run(self, end: float) -> None:
+        """The run is over, at the time `end`: the place to add to `context.recorder`."""
+        if self._score is not None:
+            self._recorder.assumptions["scores_without_a_value"] = self._score.undefined
+
+    # What others may ask
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -357,26 +467,31 @@ class JobScheduler:
         """Change a parameter from now on. The change is listed in `adaptations.csv`."""
         raise InputError(f"{type(self).__name__} has no parameter {parameter!r} to change")
 
+    def applied_facts(self) -> Collection[str]:
+        """The assumptions about the trace that do not hold, since the policy models the fact."""
+        return ()
+
     def applies_recorded_policy(self) -> bool:
         """Whether the Requirements, Rank and START of real ads take part in matching."""
         return False
 
     @property
-    def next_pass(self) -> float:
-        """When the waiting jobs are next tried; a time in the past if that is not planned."""
-        return (self._next_cycle - 1) * self.interval
-
-    @property
     def depends_on_time(self) -> bool:
         """Whether the answers of `suits` can change by time alone."""
-        return False
+        return "lifetimes" in self._parts.in_use
 
     def suits(self, job: Job, drone: Drone) -> bool:
         """Whether the policy would put the job on this idle drone. Controllers ask this."""
-        return True
+        if job.conditions is None:
+            return True
+        closure = self._parts.closure_in_the_way(job, drone)
+        is_too_old = closure is not None and closure.duration == inf
+        return self._parts.zone(drone).meets[job.conditions.wish] and not is_too_old
 
     def why_waiting(self, job: Job) -> str | None:
         """What keeps a job from ever starting, if the policy can tell."""
+        if not self._recorder.running and (limit := self._parts.blocking(job)):
+            return f"it needs more of {limit.name} than there is"
         return None
 
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
@@ -388,6 +503,3 @@ class JobScheduler:
     def why_refused(self, job: Job) -> list[str]:
         """For `explain`: more than the reason says about a job that was just rejected."""
         return []
-
-    def finish_run(self, end: float) -> None:
-        """The run is over, at the time `end`: the place to add to `context.recorder`."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from lapis_sim.running.arrivals import Arrivals
 from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.hooks import has_own
 from lapis_sim.settings import plugins
 from lapis_sim.support.errors import InputError
 
@@ -63,8 +64,8 @@ def build_scheduler(
             f"the scheduler {name_of(factory)} must be a JobScheduler whose __init__ calls "
             "super().__init__(job_queue, **settings)"
         )
-    defaults, builder = defaults_of(factory), getattr(factory, "__init__", factory)
-    if not getattr(builder, "__module__", "").startswith("lapis_sim."):
+    defaults = defaults_of(factory)
+    if factory is not type(scheduler) or has_own(scheduler, "__init__"):
         # A user's code may pass other values to its base class, so only its own defaults are known.
         own = inspect.signature(factory).parameters
         defaults = {name: value for name, value in defaults.items() if name in own}

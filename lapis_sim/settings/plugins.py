@@ -143,7 +143,8 @@ class Parameter(NamedTuple):
 def parameters(factory: Callable[..., Any], supplied: int) -> dict[str, Parameter]:
     """The settings that a class takes: its keyword arguments after the first `supplied` ones.
 
-    Through `**settings` it takes those of its base classes too.
+    Through `**settings` it takes those of its base classes too, and those of a `Settings` table
+    with which that is annotated.
     """
     functions = [factory]
     if isinstance(factory, type):
@@ -151,10 +152,6 @@ def parameters(factory: Callable[..., Any], supplied: int) -> dict[str, Paramete
         functions = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
         supplied += 1
     found: dict[str, Parameter] = {}
-    if own := getattr(factory, "own_settings", None):
-        defaults = msgspec.structs.asdict(own())
-        hints = hints_of(own)
-        found = {name: Parameter(hints[name], default) for name, default in defaults.items()}
     for function in functions:
         if not inspect.isfunction(function):
             break
@@ -168,8 +165,12 @@ def parameters(factory: Callable[..., Any], supplied: int) -> dict[str, Paramete
                 implied = int | float
             kind = hints.get(parameter.name, implied or Any)
             found.setdefault(parameter.name, Parameter(kind, default))
-        if not any(p.kind is p.VAR_KEYWORD for p in listed):
+        further = [p.name for p in listed if p.kind is p.VAR_KEYWORD]
+        if not further:
             break
+        for table in getattr(hints.get(further[0]), "__metadata__", ()):
+            for name, default in msgspec.structs.asdict(table()).items():
+                found.setdefault(name, Parameter(hints_of(table)[name], default))
     return found
 
 

@@ -1,7 +1,7 @@
 """Turning the rows of a trace into jobs, each at its submit time."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import count, repeat
+from itertools import count, islice, repeat
 from math import trunc
 from typing import Any
 
@@ -21,9 +21,14 @@ def named_requests(trace: Trace, offered: Collection[str]) -> list[str]:
     return [name for name in names if name == "gpus" or name in offered]
 
 
-def jobs_of(trace: Trace, resources: Collection[str]) -> Iterator[Job]:
-    """The jobs, made one at a time, with their requests for the named `resources`."""
-    column = trace.column
+def jobs_of(trace: Trace, resources: Collection[str], first: int = 0) -> Iterator[Job]:
+    """The jobs from a row on, made one at a time, with their requests for the named `resources`."""
+
+    def column(name: str) -> Iterable[float]:
+        if name not in trace.numbers:
+            return repeat(0.0, len(trace) - first)
+        return trace.numbers[name][first:] if first else islice(trace.numbers[name], len(trace))
+
     named: Iterable[Named] = repeat(())
     if resources:
         shared: Memo[tuple[float, ...], Named] = Memo(
@@ -42,7 +47,7 @@ def jobs_of(trace: Trace, resources: Collection[str]) -> Iterator[Job]:
         column("limit"),
         column("limit"),
         column("runtime"),
-        count(),
+        count(first),
         repeat(trace),
     )
 
@@ -50,8 +55,9 @@ def jobs_of(trace: Trace, resources: Collection[str]) -> Iterator[Job]:
 def delivery(job_queue: usim.Queue[Job]) -> Callable[[Job], Any]:
     """What puts a job into the queue now."""
     clock = current_clock()
-    hand_over = job_queue.hand_over if isinstance(job_queue, Arrivals) else None
-    return hand_over or (lambda job: clock.spawn(job_queue.put(job)))
+    if isinstance(job_queue, Arrivals):
+        return job_queue.deliver
+    return lambda job: clock.spawn(job_queue.put(job))
 
 
 async def job_to_queue_scheduler(

@@ -25,15 +25,28 @@ def load_trace(
 ) -> Trace:
     read = cache.read if cache else read_traces
     trace = read(files, Reading(settings.where, settings.bad_records == "skip", settings.timezone))
+    _follow_dependencies(trace, settings.dependencies)
     _select(trace, settings)
     _scale(trace, settings)
-    _settle_limits(trace, kill=settings.overrun == "kill")
+    settle_limits(trace, kill=settings.overrun == "kill")
     _count_assumptions(trace)
     _reveal(trace, settings.foresee)
     if settings.access is not None:
         trace.assumptions["jobs_with_input_files_replaced"] = sum(map(bool, trace.inputs))
         attach_files(trace, settings.access, random.stream("workload/access"))
     return trace
+
+
+def _follow_dependencies(trace: Trace, follows: bool) -> None:
+    """When a job became eligible was an outcome of its dependency, so it arrives at its submit."""
+    if not follows:
+        trace.labels.pop("after", None)
+    elif "after" in trace.labels and "held_as_recorded" in trace.numbers:
+        submit, held = trace.numbers["submit"], trace.numbers["held_as_recorded"]
+        for row in compress(count(), trace.labels["after"]):
+            submit[row] -= held[row] if held[row] > 0 else 0
+    if not follows and "held_as_recorded" in trace.numbers:
+        trace.numbers.pop("begin", None)  # the arrival at the recorded eligibility includes it
 
 
 def _select(trace: Trace, settings: Workload) -> None:
@@ -68,15 +81,19 @@ def _scale(trace: Trace, settings: Workload) -> None:
     density, start = settings.density, settings.start
     trace.epoch = date - start
     submit = trace.numbers["submit"] = array("d", [start + (t - first) * density for t in submit])
+    for name in {"begin", "held_as_recorded"} & trace.numbers.keys():
+        trace.numbers[name] = array("d", [delay * density for delay in trace.numbers[name]])
     if submit and submit[-1] > bounds.TIME:
         raise InputError(f"workload.density stretches the trace past {bounds.TIME:g} seconds")
 
 
-def _settle_limits(trace: Trace, kill: bool) -> None:
+def settle_limits(trace: Trace, kill: bool, first: int = 0) -> None:
     runtime, cores = trace.column("runtime"), trace.column("cores")
     limit = trace.numbers["limit"] = trace.column("limit")
     cut, assumed = 0.0, defaultdict(list)
-    for row in [r for r, time in enumerate(runtime) if not time <= limit[r] <= bounds.TIME]:
+    for row in [
+        r for r, time in enumerate(runtime[first:], first) if not time <= limit[r] <= bounds.TIME
+    ]:
         if not 0 < limit[row] <= bounds.TIME:
             assumed["limits_missing"].append(row)
             limit[row] = runtime[row]
@@ -88,13 +105,16 @@ def _settle_limits(trace: Trace, kill: bool) -> None:
             limit[row] = runtime[row]
     for name, rows in assumed.items():
         trace.assume(name, rows)
-    trace.without_limit = set(assumed["limits_missing"])
-    trace.assumptions["core_hours_cut"] = cut / 3600
+    trace.without_limit.update(assumed["limits_missing"])
+    trace.assumptions["core_hours_cut"] += cut / 3600
 
 
 def _count_assumptions(trace: Trace) -> None:
     if len(set(partitions := trace.labels.get("partition", ())) - {""}) > 1:
         trace.assume("jobs_with_partition_not_applied", compress(count(), partitions))
+    for name, label in ("constraints", "features"), ("reservation", "reservation"):
+        if label in trace.labels:
+            trace.assume(f"jobs_with_{name}_not_applied", compress(count(), trace.labels[label]))
     trace.assumptions.add(trace.assumed_sums(Counter(trace.numbers.get("assumed", ()))))
     if "lost_time" in trace.numbers:
         lost = map(mul, trace.numbers["lost_time"], trace.numbers["cores"])

@@ -27,10 +27,14 @@ class Booking(msgspec.Struct, eq=False, gc=False):
     checked: int = 0
 
 
-class Plan:
+class Calendar:
     """One profile of all cores. That is exact if any free core will do for any job."""
 
     tells_drones_apart = False
+    #: No drone is faster
+    top_speed = 1.0
+    #: Whether a job takes as long on every drone, and meets no closure
+    is_uniform = True
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

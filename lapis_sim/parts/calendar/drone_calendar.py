@@ -1,32 +1,68 @@
-"""A plan that tells drones apart, for jobs that cannot span them or need more than cores."""
+"""A calendar that tells drones apart: by what they hold, their speeds, zones and closures."""
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Iterator
+from functools import partial
+from heapq import merge
 from math import inf
+from operator import attrgetter, itemgetter
+from typing import Any
 
 from lapis_sim.engine.clock import Clock
+from lapis_sim.matching.matchmaker import JobView, Matchmaker
 from lapis_sim.model.job import Job
 from lapis_sim.model.resources import Capacity, Resources
-from lapis_sim.parts.calendar.core_calendar import Booking, Plan
+from lapis_sim.parts.assembly import Parts
+from lapis_sim.parts.calendar.core_calendar import Booking, Calendar
 from lapis_sim.parts.calendar.profile import Profile, earliest_in_all
-from lapis_sim.parts.placement.pieces import Placement
+from lapis_sim.parts.closures.timetable import Closure, Holding, horizon
+from lapis_sim.parts.drone_clusters import RankedAutoClusters
+from lapis_sim.parts.placement.pieces import Placement, divide, placed
+from lapis_sim.parts.zones import Zone
 from lapis_sim.pools.drone import Drone
+from lapis_sim.support.memo import Memo
+
+_in_pool_order = partial(sorted, key=attrgetter("index"))
+#: In place of the speed of a job's slowest drone: each drone's own
+_OWN = 0.0
 
 
-class NodePlan(Plan):
-    """Beside the profile of all cores, one for each drone and resource."""
+class _ByZone(Matchmaker):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self._parts = parts
+
+    def kind(self, drone: Any) -> Zone:
+        return self._parts.zone(drone)
+
+
+class DroneCalendar(Calendar):
+    """Beside the profile of all cores, one for each drone and resource.
+
+    A start now takes the gaps on drones that have reservations first, since fewer jobs can use
+    those, and then the tightest fit. A later start takes the drones in the pools' order.
+
+    :param parts: None if any drone will do for any job that it has room for, and as fast
+    """
 
     tells_drones_apart = True
 
-    def __init__(self, clock: Clock, resources: Collection[str]) -> None:
+    def __init__(
+        self, clock: Clock, resources: Collection[str], parts: Parts | None, is_uniform: bool
+    ) -> None:
         super().__init__(clock)
-        self._resources = resources
+        self._resources, self._parts = resources, parts
+        if parts is not None:
+            self.open = RankedAutoClusters(ranking=_ByZone(parts))
+            self.is_uniform = is_uniform
         self._profiles: dict[Drone, dict[str, Profile]] = {}
         #: How many reservations each drone has. Those with any are not among the open ones.
         self._reserved: Counter[Drone] = Counter()
-        #: (end, row, booking), in order: only at such a time can a drone gain room
+        #: (end, row, booking), in order: only then, or when a closure ends, can a drone gain room
         self._ends: list[tuple[float, int, Booking]] = []
+        self._closed: dict[Closure, dict[Drone, None]] = {}
+        self._speeds: Counter[float] = Counter()
         self._releases = 0
         #: In the order of their last releases
         self._last_release: dict[Drone, int] = {}
@@ -38,11 +74,24 @@ class NodePlan(Plan):
         self._profiles[drone] = {
             name: Profile(free) for name, free in amounts.items() if free < inf
         }
+        self._speeds[drone.speed] += 1
+        self.top_speed = max(self.top_speed, drone.speed)
         self._note_release([drone])
+        if self._parts is not None and (timetable := self._parts.zone(drone).timetable):
+            for closure in timetable.closures:
+                self._closed.setdefault(closure, {})[drone] = None
+            if timetable.is_partial:
+                self._count_reservation(drone, 1)
 
     def remove_drone(self, drone: Drone) -> None:
         super().remove_drone(drone)
-        del self._profiles[drone], self._last_release[drone]
+        del self._profiles[drone], self._last_release[drone], self._reserved[drone]
+        self._speeds -= {drone.speed: 1}
+        timetable = self._parts.zone(drone).timetable if self._parts else None
+        for closure in set(timetable.closures if timetable else ()):
+            del self._closed[closure][drone]
+            if not self._closed[closure]:
+                del self._closed[closure]
 
     def hold(self, job: Job, end: float) -> None:
         drones = [drone for drone in job.spanned or (job.drone,) if drone in self.drones]
@@ -78,43 +127,73 @@ class NodePlan(Plan):
                 if amounts.get(name):
                     profile.reserve(booking.start, booking.end, sign * amounts[name])
             if booking.start > -inf:
-                self._reserved[drone] += sign
-                if not self._reserved[drone]:
-                    del self._reserved[drone]
-                    self.open.add(drone)
-                elif drone in self.open:
-                    self.open.remove(drone)
+                self._count_reservation(drone, sign)
 
-    def _room(self, drone: Drone, piece: dict[str, float], start: float, duration: float) -> int:
+    def _count_reservation(self, drone: Drone, sign: int) -> None:
+        self._reserved[drone] += sign
+        if not self._reserved[drone]:
+            del self._reserved[drone]
+            self.open.add(drone)
+        elif drone in self.open:
+            self.open.remove(drone)
+
+    def _room(
+        self, drone: Drone, job: Job, piece: dict[str, float], start: float, speed: float
+    ) -> int:
         """How many pieces the drone can take for the whole time."""
-        room = inf
+        room, end = inf, start + job.estimate / (speed or drone.speed)
         for name, profile in self._profiles[drone].items():
             if piece.get(name):
-                room = min(room, profile.lowest(start, start + duration) // piece[name])
+                room = min(room, profile.lowest(start, end) // piece[name])
                 if room <= 0:
                     return 0
+        if self._parts is not None:
+            spare = self._spare(job, start, speed, self._parts.zone(drone), drone)
+            room = min(room, spare / piece["cores"])
         return int(room)
 
-    def _rooms_now(self, job: Job, start: float, reserved: Iterable[Drone]) -> dict[Drone, int]:
-        """Room on drones that have it without waiting for a release; no more than is needed."""
-        piece, rooms, needed = job.piece, {}, job.pieces
+    def _spare(
+        self, job: Job, start: float, speed: float, zone: Zone, drone: Drone | None = None
+    ) -> float:
+        if zone.speed < speed or (job.conditions and not zone.meets[job.conditions.wish]):
+            return 0
+        if zone.timetable is None:
+            return inf
+        end = start + job.estimate / (speed or zone.speed)
+        return zone.timetable.spare(job, start, end, partial(self._holdings, drone))
+
+    def _holdings(self, drone: Drone | None) -> Iterator[Holding]:
+        for job, booking in self.bookings.items():
+            if drone in booking.shares:
+                yield booking.start, booking.end, booking.shares[drone].cores, job
+
+    def _slowest(self, job: Job) -> Iterable[float]:
+        """A job that spans is planned with all drones, then without the slowest, and so on."""
+        return sorted(self._speeds) if job.pieces > 1 and len(self._speeds) > 1 else (_OWN,)
+
+    def _rooms_at_once(
+        self,
+        job: Job,
+        start: float,
+        speed: float,
+        usable: Container[Drone],
+        rooms: dict[Drone, int],
+    ) -> Iterator[tuple[Drone, int]]:
+        """The drones that have room without a release, best first. They also go into `rooms`."""
+        piece, view = job.piece, self._any_job
         amounts = piece.as_dict()
-        # Gaps before reservations come first, since fewer jobs can use them.
-        for drone in reserved:
-            if drone.free_cores and (room := self._room(drone, amounts, start, job.estimate)):
+        for drone in _in_pool_order([d for d in self._reserved if d.free_cores and d in usable]):
+            if room := self._room(drone, job, amounts, start, speed):
                 rooms[drone] = room
-                needed -= room
-                if needed <= 0:
-                    return rooms
-        if not rooms and (whole := self.open.best(job, self._any_job)):
-            return {whole: job.pieces}
-        for drone in self.open.in_order(job, self._any_job) if job.pieces > 1 else ():
-            if needed <= 0:
-                break
+                yield drone, room
+        if self._parts is not None:
+            view = JobView(Memo(lambda zone: self._spare(job, start, speed, zone) > 0))
+        if not rooms and (whole := self.open.best(job, view)):
+            yield whole, job.pieces
+        for drone in self.open.in_order(job, view) if job.pieces > 1 else ():
             if room := drone.room_for(piece):
                 rooms[drone] = room
-                needed -= room
-        return rooms
+                yield drone, room
 
     def earliest(self, job: Job, after: float) -> Booking | None:
         return self._earliest(job, after, inf, self._profiles)
@@ -122,29 +201,55 @@ class NodePlan(Plan):
     def _earliest(
         self, job: Job, after: float, before: float, drones: Container[Drone]
     ) -> Booking | None:
-        usable = drones.__contains__
-        start, piece = after, job.piece.as_dict()
-        rooms = self._rooms_now(job, start, filter(usable, self._reserved))
-        total = sum(rooms.values())
-        for end, _, booking in self._ends if total < job.pieces else ():
-            if end >= before:
-                return None
-            start = max(end, after)
-            for drone in filter(usable, booking.shares):
-                room = self._room(drone, piece, start, job.estimate)
-                total += room - rooms.get(drone, 0)
-                rooms[drone] = room
-            if total >= job.pieces:
-                # A room that was found for an earlier start may now run into a reservation.
-                stale = [drone for drone, room in rooms.items() if room and drone in self._reserved]
-                rooms |= {drone: self._room(drone, piece, start, job.estimate) for drone in stale}
-                total = sum(rooms.values())
-                if total >= job.pieces:
+        best = None
+        for speed in self._slowest(job):
+            if found := self._search(job, after, before, drones, speed):
+                before, best = found
+                if before <= after:
                     break
-        if total < job.pieces:
+        if best is None:
             return None
-        shares = {drone: job.portion(n, job.pieces) for drone, n in _filled(job, rooms).items()}
-        return Booking(start, start + job.estimate, job.cores, shares, self._releases)
+        shares = {drone: job.portion(count, job.pieces) for drone, count in best.items()}
+        end = before + job.estimate / min([drone.speed for drone in best])
+        return Booking(before, end, job.cores, shares, self._releases)
+
+    def _search(
+        self, job: Job, after: float, before: float, usable: Container[Drone], speed: float
+    ) -> tuple[float, dict[Drone, int]] | None:
+        rooms: dict[Drone, int] = {}
+        if pieces := divide(job, self._rooms_at_once(job, after, speed, usable, rooms)):
+            return after, pieces
+        start, piece, total = after, job.piece.as_dict(), sum(rooms.values())
+        for end, _, booking in self._gains(after):
+            if end > start and total >= job.pieces:
+                # A room that was found for an earlier start may now run into a reservation.
+                for drone in [
+                    d for d in rooms if rooms[d] and (self._closed or d in self._reserved)
+                ]:
+                    rooms[drone] = self._room(drone, job, piece, start, speed)
+                total = sum(rooms.values())
+                roomy = _in_pool_order([drone for drone in rooms if rooms[drone]])
+                if pieces := divide(job, [(drone, rooms[drone]) for drone in roomy]):
+                    return start, pieces
+            if end >= before:
+                break
+            start = end if end > after else after
+            for drone in booking.shares:
+                if drone in usable:
+                    room = self._room(drone, job, piece, start, speed)
+                    total += room - rooms.get(drone, 0)
+                    rooms[drone] = room
+        return None
+
+    def _gains(self, after: float) -> Iterator[tuple[float, int, Booking]]:
+        """The times at which drones may gain room, in order, and at last infinity."""
+        if not self._closed:
+            yield from self._ends
+        else:
+            last = horizon(self._closed, max(after, self._ends[-1][0]) if self._ends else after)
+            reopenings = [_reopenings(*closed, after, last) for closed in self._closed.items()]
+            yield from merge(self._ends, *reopenings, key=itemgetter(0))
+        yield inf, 0, Booking(inf, inf, 0, {})
 
     def pull_forward(self, jobs: Iterable[Job], freed_until: float) -> None:
         now = self._clock.time
@@ -152,7 +257,8 @@ class NodePlan(Plan):
             old = self.bookings[job]
             if old.checked == self._releases or old.start <= now:
                 continue
-            if self.cores.earliest(job.cores, job.estimate, now, old.start) == old.start:
+            shortest = job.estimate / self.top_speed
+            if self.cores.earliest(job.cores, shortest, now, old.start) == old.start:
                 continue
             drones = self._profiles.keys() if job.pieces > 1 else self._sooner_on(job, old)
             old.checked = self._releases
@@ -164,7 +270,7 @@ class NodePlan(Plan):
                     self._note_release(old.shares)
 
     def _sooner_on(self, job: Job, old: Booking) -> set[Drone]:
-        """Of the drones that have gained room, those on which the job can start soonest."""
+        """Of the drones that have gained room, those on which the job may start soonest."""
         now, amounts, best, found = self._clock.time, job.as_dict(), old.start, set()
         for drone, release in reversed(self._last_release.items()):
             if release <= old.checked:
@@ -174,9 +280,11 @@ class NodePlan(Plan):
             ]
             # On its own drone, the job's reservation has room for it from its old start on.
             free_from = old.start if drone in old.shares else inf
-            start = earliest_in_all(needs, job.estimate, now, free_from, give_up=best)
-            if start < best:
+            start = earliest_in_all(needs, job.estimate / drone.speed, now, free_from, give_up=best)
+            if start < best and self._parts is None:  # else a zone may yet rule it out
                 best, found = start, {drone}
+            elif start <= best and start < old.start:
+                found.add(drone)
         return found
 
     def protect(self, head: Job) -> tuple[float, float]:
@@ -191,33 +299,34 @@ class NodePlan(Plan):
             self.cancel(head)
 
     def place_now(self, job: Job, among: Iterable[Drone] | None = None) -> Placement | None:
-        own = self.bookings.get(job)
-        if among is not None:
-            piece, now = job.piece, self._clock.time
-            rooms = {
-                drone: drone.room_for(piece)
-                if own
-                else self._room(drone, piece.as_dict(), now, job.estimate)
-                for drone in among
-            }
-        elif own is not None:
+        own, now = self.bookings.get(job), self._clock.time
+        if among is None and own is not None:
             shares: dict[Drone, Resources] = own.shares
-            fitting = {drone: share for drone, share in shares.items() if drone.fits(share)}
-            rooms = {
-                drone: share.cores * job.pieces // job.cores for drone, share in fitting.items()
-            }
-        else:
-            rooms = self._rooms_now(job, self._clock.time, self._reserved)
-        if sum(rooms.values()) < job.pieces:
-            return None
-        placement = _filled(job, rooms)
-        return placement if len(placement) > 1 else next(iter(placement))
+            if not all(drone.has_room(share) for drone, share in shares.items()):
+                return None
+            return placed({d: share.cores * job.pieces // job.cores for d, share in shares.items()})
+        if among is not None:
+            return self._place_among(job, list(among))
+        for speed in self._slowest(job):
+            if pieces := divide(job, self._rooms_at_once(job, now, speed, self._profiles, {})):
+                return placed(pieces)
+        return None
+
+    def _place_among(self, job: Job, drones: list[Drone]) -> Placement | None:
+        own = self._lift(job) if job in self.bookings else None
+        now, piece = self._clock.time, job.piece.as_dict()
+        found = (
+            divide(job, ((drone, self._room(drone, job, piece, now, speed)) for drone in drones))
+            for speed in self._slowest(job)
+        )
+        pieces = next(filter(None, found), None)
+        if own is not None:
+            self.book(job, own)
+        return placed(pieces)
 
 
-def _filled(job: Job, rooms: dict[Drone, int]) -> dict[Drone, int]:
-    placement, left = {}, job.pieces
-    for drone, room in rooms.items():
-        if room and left:
-            placement[drone] = min(room, left)
-            left -= placement[drone]
-    return placement
+def _reopenings(
+    closure: Closure, drones: Collection[Drone], after: float, last: float
+) -> Iterator[tuple[float, int, Booking]]:
+    for start, end in closure.windows(after, last):
+        yield end, 0, Booking(start, end, 0, drones)

@@ -8,12 +8,12 @@ from typing import Any
 from lapis_sim.engine.clock import ARRIVAL
 from lapis_sim.model.job import EVICTED, Job
 from lapis_sim.running.context import Context
-from lapis_sim.running.monitor import Monitor
+from lapis_sim.running.listener import Listener
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
 
 
-class ThinkTime(Monitor):
+class ThinkTime(Listener):
     """Holds back each job that has a preceding one, and enters its real submit in the trace."""
 
     def __init__(self, context: Context) -> None:
@@ -36,7 +36,6 @@ class ThinkTime(Monitor):
                 context.recorder.assumptions["jobs_without_their_preceding_job"] += 1
             rows[file, trace.ids[row]] = row
         self._held: defaultdict[int, list[Job]] = defaultdict(list)
-        context.recorder.assumptions["jobs_with_dependencies_not_followed"] = 0
         if not self._after:
             context.recorder.warnings.append("workload.think_time: no job has a preceding job")
 

@@ -7,6 +7,8 @@ from lapis_sim.pools.drone import Drone
 
 #: A drone, or for each of several the number of the job's pieces that it takes
 Placement = Drone | Mapping[Drone, int]
+#: Drones in order of preference, each with the number of pieces that it has room for
+Rooms = Iterable[tuple[Drone, int]]
 
 
 class NoMatch(Exception):
@@ -14,13 +16,48 @@ class NoMatch(Exception):
 
 
 def spread(job: Job, drones: Iterable[Drone]) -> Placement | None:
+    """`divide`, by what is free now."""
+    piece = job.piece
+    return placed(divide(job, ((d, d.room_for(piece)) for d in drones if d.free_cores)))
+
+
+def placed(pieces: dict[Drone, int] | None) -> Placement | None:
+    return pieces if pieces is None or len(pieces) > 1 else next(iter(pieces))
+
+
+def divide(job: Job, rooms: Rooms) -> dict[Drone, int] | None:
     """Fill the drones in turn until they hold all pieces of the job; None if they cannot."""
-    piece, left = job.piece, job.pieces
-    placement = {}
-    for drone in drones:
-        if drone.free_cores and (room := min(drone.room_for(piece), left)):
-            placement[drone] = room
+    if job.nodes > 1:
+        return _over_nodes(job, rooms)
+    left, pieces = job.pieces, {}
+    for drone, room in rooms:
+        if room:
+            pieces[drone] = min(room, left)
             left -= room
-            if not left:
-                return placement if len(placement) > 1 else drone
+            if left <= 0:
+                return pieces
+    return None
+
+
+def _over_nodes(job: Job, rooms: Rooms) -> dict[Drone, int] | None:
+    """The first drones, of which the one with least room gives way while they are too small."""
+    chosen: dict[Drone, int] = {}
+    total = 0
+    for drone, room in rooms:
+        if not (room := job.usable(room)):
+            continue
+        if len(chosen) == job.nodes:
+            smallest = min(reversed(chosen), key=chosen.__getitem__)
+            if room <= chosen[smallest]:
+                continue
+            total -= chosen.pop(smallest)
+        chosen[drone] = room
+        total += room
+        if len(chosen) == job.nodes and total >= job.pieces:
+            least = job.per_node[0]
+            extra = job.pieces - least * job.nodes
+            for each, most in chosen.items():
+                chosen[each] = least + min(most - least, extra)
+                extra -= chosen[each] - least
+            return chosen
     return None

@@ -3,9 +3,11 @@
 import ast
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from lapis_sim.model.job import Job
+from lapis_sim.parts.assembly import Parts
 from lapis_sim.support.errors import InputError, excerpt, suggest
 
 PRESETS = {
@@ -20,9 +22,11 @@ _VARIABLES = {
     "s": "job.submit_time",
     "t": "job.estimate",
     "n": "(job.cores + 0.0)",
-    "w": "(now - job.submit_time)",
+    "w": "(now - job.submit_time - job.not_waited)",
     "z": "z",
     "l": "l",
+    "f": "factor(job.owner)",
+    "u": "usage(job.owner)",
 }
 _FUNCTIONS: dict[str, Any] = {
     "log2": math.log2,
@@ -39,15 +43,16 @@ def _divide(dividend: float, divisor: float) -> float:
 
 
 class Score:
-    """Arithmetic over s, t, n, w, z, l and named parameters. Higher scores go first."""
+    """Arithmetic over s, t, n, w, z, l, f, u and named parameters. Higher scores go first."""
 
-    def __init__(self, formula: str, parameters: Mapping[str, float]) -> None:
+    def __init__(self, formula: str, parameters: Mapping[str, float], parts: Parts) -> None:
         self._formula = formula = PRESETS.get(formula.strip().lower(), formula).strip()
         #: The numbers that adaptation may change
         self.parameters = dict(parameters)
         #: Scores that had no value, such as that of 0 / 0
         self.undefined = 0
         self._names: set[str] = set()
+        self._used: set[str] = set()
         if len(formula) > _LENGTH:
             raise InputError(f"scheduler.score is longer than {_LENGTH} characters")
         try:
@@ -57,17 +62,21 @@ class Score:
         except (SyntaxError, RecursionError, MemoryError, OverflowError):
             raise self._error("is not a formula") from None
         for name in self.parameters:
-            if name not in self._names or name in _VARIABLES:
+            if name not in self._used:
                 raise self._error(f"has no parameter {name!r}")
         #: Whether a job's score stays the same while it waits
-        self.is_static = self._names.isdisjoint("wzl")
+        self.is_static = self._names.isdisjoint("wzlfu")
+        self._parts = None if self._names.isdisjoint("fu") else parts
+        if self._parts is not None:
+            parts.keep_usage()
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"scheduler.score {excerpt(self._formula)} {cause}")
 
     def _compile(self, tree: ast.expr, careful: bool) -> Callable[..., list[float]]:
         """Only text that `_source` built from the tables above is run, never the user's own."""
-        source = f"lambda jobs, now, z, l, p: [{self._source(tree, careful)} for job in jobs]"
+        score = self._source(tree, careful)
+        source = f"lambda jobs, now, z, l, factor, usage, p: [{score} for job in jobs]"
         names = {"__builtins__": {}, "pow": math.pow, "divide": _divide, "inf": math.inf}
         function: Callable[..., list[float]] = eval(source, names | _FUNCTIONS)
         return function
@@ -76,9 +85,12 @@ class Score:
         match node:
             case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
                 return repr(float(number))
-            case ast.Name(id=name) if name in _VARIABLES or name in self.parameters:
+            case ast.Name(id=name) if name in self.parameters and name not in set("stnwzl"):
+                self._used.add(name)
+                return f"p[{list(self.parameters).index(name)}]"
+            case ast.Name(id=name) if name in _VARIABLES:
                 self._names.add(name)
-                return _VARIABLES.get(name) or f"p[{list(self.parameters).index(name)}]"
+                return _VARIABLES[name]
             case ast.Name(id=name):
                 known = [*_VARIABLES, *self.parameters, *PRESETS]
                 raise self._error(f"has the unknown name {name!r}; {suggest(name, known)}")
@@ -102,9 +114,12 @@ class Score:
 
     def __call__(self, jobs: Sequence[Job], now: float) -> list[float]:
         """The scores of the whole queue, or of any jobs if the formula is static."""
-        longest = now - min([job.submit_time for job in jobs]) if "z" in self._names else 0.0
+        since = [job.submit_time + job.not_waited for job in jobs] if "z" in self._names else [now]
         shortest = min([job.estimate for job in jobs]) if "l" in self._names else 0.0
-        given = (now, longest, shortest, [float(value) for value in self.parameters.values()])
+        shares = None if self._parts is None else self._parts.fair_share
+        terms = (cache(shares.factor), cache(shares.usage)) if shares else (None, None)
+        numbers = [float(value) for value in self.parameters.values()]
+        given = (now, now - min(since), shortest, *terms, numbers)
         try:
             scores = self._scores(jobs, *given)
             if not math.isnan(sum(scores)):

@@ -1,6 +1,6 @@
 """What the backfill policies share: the plan, the order of the queue, and starting its head."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from heapq import heappop, heappush
 from itertools import islice
 from math import inf
@@ -9,37 +9,38 @@ from typing import Any
 import usim
 
 from lapis_sim.model.job import STARTING, Job
-from lapis_sim.parts.calendar.core_calendar import Booking, Plan
+from lapis_sim.parts.calendar.core_calendar import Booking, Calendar
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
-from lapis_sim.parts.priority.lines import DynamicOrder, StaticOrder
-from lapis_sim.parts.priority.score import Score
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill import tuning
 from lapis_sim.scheduling.backfill.adaptation import Adaptation, Rule
-from lapis_sim.scheduling.backfill.lanes import Lanes
 from lapis_sim.scheduling.backfill.window import WindowSearch
 from lapis_sim.scheduling.base import Hindrance, JobScheduler
+from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.settings.typed import Count, Number, PositiveCount
 from lapis_sim.support.errors import InputError, PolicyError, suggest
 from lapis_sim.support.units import moment
+
+_ZONES = "zones of drones"
 
 
 class _AllDrones(list[Drone]):
     """What `_match_job` is given, unless an override narrows it."""
 
 
+@built_in
 class BackfillScheduler(JobScheduler):
-    """Keeps `plan` true to the running jobs' estimates. A policy overrides `schedule`.
+    """Keeps `plan`, the calendar, true to the running jobs' estimates.
 
     :param depth: how many jobs behind the head are considered; all, if it is not given
-    :param score: a formula or preset that orders the queue; by default it is in order of arrival
-    :param score_parameters: named numbers for the formula
     :param window: how many jobs at the front of the queue are planned together
     :param window_permuted: how many of those may change places; by default all
     :param window_started: after how many starts the window is ordered anew; by default all
     :param adapt: rules that change the depth, the window or the score's parameters
     """
+
+    plans_for_lifetimes = True
 
     def __init__(
         self,
@@ -53,43 +54,38 @@ class BackfillScheduler(JobScheduler):
         adapt: tuple[Rule, ...] = (),
         **settings: Any,
     ) -> None:
-        super().__init__(job_queue, **settings)
+        super().__init__(job_queue, score=score, score_parameters=score_parameters, **settings)
         self.depth = inf if depth is None else depth
         self.window: float = window
         self.window_permuted = window_permuted or inf
         self.window_started = window_started or inf
-        self.score = (
-            Score(score or "0", score_parameters or {}) if score or score_parameters else None
-        )
         self._rules = adapt
         tuning.check_window(self.parameters, adapt)
-        #: The waiting jobs, in the policy's order
-        self.line: Iterable[Job] = self._waiting
-        self._order: StaticOrder | DynamicOrder | None = None
-        self._order_afresh()
-        self._plan: Plan | None = None
+        #: The waiting jobs in the policy's order, by the section of the pools that they may use
+        self.lines: Mapping[int, Collection[Job]] = {0: self._waiting}
+        self._plan: Calendar | None = None
         self._planned_for = 0
-        #: Running jobs that may outlive their estimates: (planned end, order, job)
-        self._due: list[tuple[float, int, Job]] = []
+        #: Running jobs that may outlive their estimates: (planned end, order, start, job)
+        self._due: list[tuple[float, int, float, Job]] = []
 
     def attach(self, context: Context) -> None:
         super().attach(context)
-        self._may_overrun = self._estimator is not None or self._hooks_execution
+        self._may_overrun = self._estimator is not None or self._own_execution
         self._any_arrival_counts = self._may_overrun or not self._in_arrival_order()
         if self._rules:
             if not context.monitor_interval:
                 raise InputError("scheduler.adapt needs a monitor_interval above 0")
             adaptation = Adaptation(self._rules, lambda name: self.parameters[name], self.tune)
-            context.recorder.monitors.append(adaptation)
+            context.recorder.listeners.append(adaptation)
 
     def _in_arrival_order(self) -> bool:
         """Whether a new job always goes behind the others, and leaves their chances as they are."""
-        return self.score is None and self.window == 1 and self.depth == inf
+        return not (self._score or self._own_priority) and self.window == 1 and self.depth == inf
 
     @property
     def parameters(self) -> dict[str, float]:
         counts = {name: getattr(self, name) for name in tuning.COUNTS}
-        return counts | (self.score.parameters if self.score else {})
+        return counts | (self._score.parameters if self._score else {})
 
     def tune(self, parameter: str, value: float, cause: str = "") -> None:
         old = self.parameters
@@ -99,40 +95,62 @@ class BackfillScheduler(JobScheduler):
         if value == old[parameter]:
             return
         tuning.check_window(old | {parameter: value})
-        if self.score and parameter in self.score.parameters:
-            self.score.parameters[parameter] = value
-            self._order_afresh()
+        if self._score and parameter in self._score.parameters:
+            self._score.parameters[parameter] = value
+            self.index_afresh()
         else:
             setattr(self, parameter, value)
         self._any_arrival_counts = True
         self._recorder.parameter_changed(parameter, old[parameter], value, cause)
         self.request_pass()
 
-    def _order_afresh(self) -> None:
-        #: An index of the queue, while a policy wants one
-        self._lanes: Lanes | None = None
-        if self.score is not None:
-            kind = StaticOrder if self.score.is_static else DynamicOrder
-            self.line = self._order = kind(self.score, self._waiting)
+    def _needs_lines(self) -> bool:
+        return not self._parts.in_use.isdisjoint(("limits", "partitions"))
 
-    def _make_plan(self) -> Plan:
-        offer, trace = self.context.offer, self.context.trace
-        counted = [
+    def index_afresh(self) -> None:
+        super().index_afresh()
+        self.lines = {0: self._waiting} if self._lines is None else self._lines
+
+    def job_added(self, row: int) -> None:
+        super().job_added(row)
+        if self._plan is not None and self._needs(slice(row, None)) - self._needed:
+            self._plan = None
+            self.index_afresh()
+
+    def _needs(self, rows: slice = slice(None)) -> set[str]:
+        """What a calendar for these jobs must count beside the cores of all drones."""
+        offer, numbers = self.context.offer, self.context.trace.numbers
+        needs = {
             name
-            for name in ("memory", "disk", *sorted(offer.named))
+            for name in ("memory", "disk", *offer.named)
             if any(shape.free.get(name, 0) < inf for shape in offer.counts)
-            and any(trace.column(name if name in ("memory", "disk") else f"request:{name}"))
-        ]
-        one_drone = sum(offer.counts.values()) <= 1
-        if not counted and (one_drone or trace.column("pieces") == trace.column("cores")):
-            return Plan(self._clock)
-        from lapis_sim.parts.calendar.drone_calendar import NodePlan
+            and any(
+                numbers.get(name if name in ("memory", "disk") else f"request:{name}", ())[rows]
+            )
+        }
+        several = sum(offer.counts.values()) > 1
+        if several and numbers.get("pieces", ())[rows] != numbers.get("cores", ())[rows]:
+            needs.add("cores")
+        if self._parts.is_conditional or any(drone.speed != 1 for drone in offer.drones):
+            needs.add(_ZONES)
+        return needs
 
-        return NodePlan(self._clock, ["cores", *counted])
+    def _make_plan(self) -> Calendar:
+        self._needed = needs = self._needs()
+        if not needs:
+            return Calendar(self._clock)
+        from lapis_sim.parts.calendar.drone_calendar import DroneCalendar
+
+        resources = ["cores", *sorted(needs - {"cores", _ZONES})]
+        speeds = {drone.speed for drone in self.context.offer.drones}
+        uniform = speeds == {1} and not self._parts.has_closures
+        return DroneCalendar(
+            self._clock, resources, self._parts if _ZONES in needs else None, uniform
+        )
 
     @property
-    def plan(self) -> Plan:
-        """Made when it is first needed, and again if drones appear that no pool announced."""
+    def plan(self) -> Calendar:
+        """Made when it is first needed, and again if drones or jobs come that it cannot hold."""
         if self._plan is None:
             self._plan = plan = self._make_plan()
             self._any_arrival_counts |= plan.tells_drones_apart
@@ -149,7 +167,6 @@ class BackfillScheduler(JobScheduler):
 
     def register_drone(self, drone: Drone) -> None:
         super().register_drone(drone)
-        self._may_overrun |= drone.speed < 1
         if self._planned_for != len(self.context.offer.drones):
             self._plan = None
         elif self._plan is not None:
@@ -175,20 +192,12 @@ class BackfillScheduler(JobScheduler):
         if self._plan is not None:
             self._plan.open.changed[drone] = None
 
-    def _job_queued(self, job: Job) -> bool:
-        if self._order is not None:
-            self._order.add(job)
-        if self._lanes is not None:
-            self._lanes.add(job)
+    def on_job_queued(self, job: Job) -> bool:
         return (
             self._plan is None or self._any_arrival_counts or job.cores <= self._plan.cores.steps[0]
         )
 
-    def _job_dequeued(self, job: Job) -> None:
-        if self._order is not None:
-            self._order.remove(job)
-        if self._lanes is not None:
-            self._lanes.remove(job)
+    def on_job_dequeued(self, job: Job) -> None:
         plan = self._plan
         if plan is not None:
             if job in plan.bookings:
@@ -196,32 +205,35 @@ class BackfillScheduler(JobScheduler):
             if job.state is STARTING:
                 self._hold(plan, job, self._clock.time)
 
-    def _hold(self, plan: Plan, job: Job, start: float) -> None:
-        plan.hold(job, start + job.estimate)
+    def _hold(self, plan: Calendar, job: Job, start: float) -> None:
+        end = start + job.estimate / job.speed
+        plan.hold(job, end)
         if self._may_overrun or job.drone.connection is not None:
             self._any_arrival_counts = True
-            heappush(self._due, (start + job.estimate, job.order, job))
+            heappush(self._due, (end, job.order, start, job))
 
-    def _job_released(self, job: Job) -> Booking | None:
+    def on_drones_freed(self, job: Job) -> Booking | None:
         plan = self._plan
         return plan.cancel(job) if plan is not None and job in plan.bookings else None
 
-    def prepare(self) -> Plan:
+    def prepare(self) -> Calendar:
         """Bring the plan and the order of the queue up to date. A pass begins with this."""
         plan = self._plan or self.plan
         if self._due and self._due[0][0] <= self._clock.time:
             self._correct_estimates(plan)
-        if self._order is not None:
-            self._order.refresh(self._clock.time)
+        if self._lines is not None:
+            self._lines.refresh(self._clock.time)
+        if self.interval and self._any_arrival_counts and self._waiting:
+            self.request_pass()  # by the next cycle, time alone may have changed the choice
         return plan
 
-    def _correct_estimates(self, plan: Plan) -> None:
+    def _correct_estimates(self, plan: Calendar) -> None:
         while self._due and self._due[0][0] <= self._clock.time:
-            end, order, job = heappop(self._due)
+            end, order, start, job = heappop(self._due)
             booking = plan.bookings.get(job)
             if booking is None or booking.start > -inf or (booking.end, job.order) != (end, order):
                 continue
-            start, corrected = end - job.estimate, self.estimator.correct(job)
+            corrected = self.estimator.correct(job)
             if not job.estimate < corrected < inf:
                 name = type(self.estimator).__name__
                 raise PolicyError(
@@ -232,37 +244,38 @@ class BackfillScheduler(JobScheduler):
             plan.cancel(job)
             self._hold(plan, job, start)
 
-    def start_in_order(self, plan: Plan) -> list[Job]:
-        """Start jobs from the front while they fit.
+    def start_in_order(self, plan: Calendar, line: Collection[Job]) -> list[Job]:
+        """Start jobs from the front of a line while they fit.
 
         Returns the head that does not, and the rest of its window; or nothing, if no job is left.
         """
-        while self._waiting:
+        while (head := next(iter(line), None)) is not None:
             if self.window == 1:
-                head = next(iter(self.line))
                 if head.cores > plan.cores.steps[0] or not self.try_start(head, plan):
                     return [head]
                 continue
-            front = self._ordered_window(plan)
+            front = self._ordered_window(plan, line)
             for started, job in enumerate(front):
-                if started == self.window_started:
+                if started == self.window_started or self._parts.blocking(job):
                     break
                 if not self.try_start(job, plan):
                     return front[started:]
         return []
 
-    def _ordered_window(self, plan: Plan) -> list[Job]:
-        jobs, free = list(islice(self.line, int(self.window))), plan.cores.steps[0]
+    def _ordered_window(self, plan: Calendar, line: Collection[Job]) -> list[Job]:
+        jobs, free = list(islice(line, int(self.window))), plan.cores.steps[0]
         # If no job can start, the order does not matter.
         if len(jobs) == 1 or not any(job.cores <= free for job in self._waiting):
             return jobs
         permuted = int(min(self.window_permuted, len(jobs)))
         return WindowSearch(plan, jobs, permuted).best(self._clock.time) or jobs
 
-    def try_start(self, job: Job, plan: Plan) -> bool:
-        """Start the job if the plan has a place for it now."""
-        if self._hooks_match:
-            return self._start_if_matched(job, _AllDrones(self._drones))
+    def try_start(self, job: Job, plan: Calendar) -> bool:
+        """Start the job if it is within its limits, and the plan has a place for it now."""
+        if self._own_match:
+            return self.start_if_matched(job, _AllDrones(self._drones))
+        if job.conditions is not None and self._parts.blocking(job):
+            return False
         placement = plan.place_now(job)
         if placement is None:
             return False
@@ -280,12 +293,16 @@ class BackfillScheduler(JobScheduler):
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
         if not roomy:
             return None
-        head = next(iter(self.line))
-        if self.depth < inf and job not in islice(self.line, int(self.depth + self.window)):
+        line = self._line_of(job)
+        head = next(iter(line))
+        if self.depth < inf and job not in islice(line, int(self.depth + self.window)):
             return Hindrance("there was room, but it lay beyond the backfill depth")
         if head is job and self.window == 1:
             return super().hindrance(job, roomy)
         return self._in_the_way(job, head)
+
+    def _line_of(self, job: Job) -> Collection[Job]:
+        return self._waiting if self._lines is None else self._lines.of(job)
 
     def _in_the_way(self, job: Job, head: Job) -> Hindrance:
         cause = "there was room, but it may not pass the jobs ahead of it"
@@ -294,7 +311,3 @@ class BackfillScheduler(JobScheduler):
     def _reserved_for(self, other: Job, start: float) -> Hindrance:
         cause = "there was room, but starting it would have delayed a reservation"
         return Hindrance(cause, f"that of {other.described} for {moment(start)}")
-
-    def finish_run(self, end: float) -> None:
-        if self.score is not None:
-            self._recorder.assumptions["scores_without_a_value"] = self.score.undefined

@@ -1,18 +1,21 @@
 """`conservative`: every waiting job holds a reservation, and no other job may delay it."""
 
 from bisect import bisect_right
-from itertools import filterfalse, islice
+from collections.abc import Iterable
+from itertools import chain, filterfalse, islice
 from math import inf
 
 from lapis_sim.engine.clock import PROCESS
 from lapis_sim.model.job import WAITING, Job
-from lapis_sim.parts.calendar.core_calendar import Booking, Plan
+from lapis_sim.parts.calendar.core_calendar import Booking, Calendar
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.window import WindowSearch
 from lapis_sim.scheduling.base import Hindrance
+from lapis_sim.scheduling.hooks import built_in
 
 
+@built_in
 class ConservativeScheduler(BackfillScheduler):
     """With a depth, only the head and so many jobs behind it get reservations."""
 
@@ -24,51 +27,63 @@ class ConservativeScheduler(BackfillScheduler):
     def _in_arrival_order(self) -> bool:
         return False  # a new job reserves at once
 
-    def _decide(self) -> None:
+    def make_pass(self) -> None:
         plan = self.prepare()
-        while self._reserve_and_start(plan) and self.depth < inf:
+        may_uncover = self.depth < inf or bool(self._parts.limits)
+        while self._reserve_and_start(plan) and may_uncover:
             pass
 
-    def _reserve_and_start(self, plan: Plan) -> bool:
+    def _in_order(self, most: int | None = None) -> Iterable[Job]:
+        """So many of each line."""
+        if self._lines is None and most is None:
+            return self._waiting
+        return chain.from_iterable(islice(line, most) for line in self.lines.values())
+
+    def _reserve_and_start(self, plan: Calendar) -> bool:
         now, starts = self._clock.time, plan.starts
-        if self._overdue or self._next_start < now:
+        for job in list(filter(self._parts.blocking, starts)) if self._parts.limits else ():
+            self._freed_until = max(self._freed_until, plan.cancel(job).end)
+        if (self._overdue and min(starts.values(), default=inf) <= now) or self._next_start < now:
             self._plan_broken()  # passes at an interval, or a hook, let a start go by
         if self._freed_until > now:
-            everyone = len(starts) == len(self._waiting)
-            jobs = self.line if everyone else filter(starts.__contains__, self.line)
+            jobs = self._in_order()
+            jobs = jobs if len(starts) == len(self._waiting) else filter(starts.__contains__, jobs)
             plan.pull_forward(jobs, self._freed_until if self.window == 1 else inf)
         self._freed_until = 0.0
         if len(starts) < len(self._waiting):
             for job in self._unreserved(plan):
                 self._reserve(plan, job, now)
-        if self.window > 1:
-            self._improve_window(plan)
+        for line in self.lines.values() if self.window > 1 else ():
+            self._improve_window(plan, line)
         started, times = False, sorted(starts.values())
         if due := bisect_right(times, now):
-            for job in list(islice((job for job in self.line if starts.get(job) == now), due)):
+            for job in list(
+                islice((job for job in self._in_order() if starts.get(job) == now), due)
+            ):
                 started |= self.try_start(job, plan)
         self._overdue = len(starts) > len(times) - due
         self._wake_at(times[due] if due < len(times) else inf)
         return started
 
-    def _unreserved(self, plan: Plan) -> list[Job]:
-        if self.depth == inf and len(plan.starts) + 1 == len(self._waiting):
+    def _unreserved(self, plan: Calendar) -> list[Job]:
+        only_one = len(plan.starts) + 1 == len(self._waiting)
+        if only_one and self.depth == inf and not self._parts.limits:
             return [next(filterfalse(plan.starts.__contains__, reversed(self._waiting)))]
-        considered = self.line if self.depth == inf else islice(self.line, int(self.depth) + 1)
+        considered = self._in_order(None if self.depth == inf else int(self.depth) + 1)
         return list(filterfalse(plan.starts.__contains__, considered))
 
-    def _reserve(self, plan: Plan, job: Job, after: float) -> float:
+    def _reserve(self, plan: Calendar, job: Job, after: float) -> float:
         booking = plan.earliest(job, after)
         if booking is None:
             return after
         plan.book(job, booking)
-        for monitor in self._recorder.monitors:
+        for monitor in self._recorder.listeners:
             monitor.job_reserved(job, booking.start)
         return booking.start
 
-    def _improve_window(self, plan: Plan) -> None:
+    def _improve_window(self, plan: Calendar, line: Iterable[Job]) -> None:
         """Take another order of the window if it ends sooner and delays none of its jobs."""
-        jobs = [job for job in islice(self.line, int(self.window)) if job in plan.bookings]
+        jobs = [job for job in islice(line, int(self.window)) if job in plan.bookings]
         if len(jobs) < 2:
             return
         old = {job: plan.cancel(job) for job in jobs}
@@ -92,8 +107,8 @@ class ConservativeScheduler(BackfillScheduler):
         if self._next_start == self._clock.time:
             self.request_pass()
 
-    def _job_released(self, job: Job) -> Booking | None:
-        booking = super()._job_released(job)
+    def on_drones_freed(self, job: Job) -> Booking | None:
+        booking = super().on_drones_freed(job)
         if booking is not None and booking.end > self._freed_until:
             self._freed_until = booking.end
         return booking
@@ -102,11 +117,10 @@ class ConservativeScheduler(BackfillScheduler):
         super().register_drone(drone)
         self._freed_until = inf
 
-    def reject(self, job: Job, reason: str) -> None:
-        if job.state is WAITING:
+    def on_job_dequeued(self, job: Job) -> None:
+        if job.state is WAITING:  # it leaves without its reservation
             self._freed_until = inf
-            self.request_pass()
-        super().reject(job, reason)
+        BackfillScheduler.on_job_dequeued(self, job)
 
     def _in_the_way(self, job: Job, head: Job) -> Hindrance:
         """The first reservation after which too few cores would be left, else the first of all."""

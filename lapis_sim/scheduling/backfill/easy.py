@@ -1,41 +1,69 @@
 """`easy`: a job may pass the head of the queue if that does not delay the head."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 from math import inf
 from typing import Any
 
 from lapis_sim.model.job import Job
+from lapis_sim.parts.calendar.core_calendar import Calendar
+from lapis_sim.parts.priority.lines import ResortedLine, SortedLine
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.lanes import Gap, Lanes
 from lapis_sim.scheduling.base import Hindrance
+from lapis_sim.scheduling.hooks import built_in
 
 #: Beyond this many waiting jobs, an index finds the candidates faster than a look at each.
 LONG_QUEUE = 100
 
 
+@built_in
 class EasyScheduler(BackfillScheduler):
     """A variant overrides `scan_key`, to try the jobs behind the head in another order."""
+
+    def attach(self, context: Context) -> None:
+        super().attach(context)
+        self._reorders = type(self).scan_key is not EasyScheduler.scan_key
+        #: An index for each section whose line is long
+        self._lanes: dict[int, Lanes] = {}
 
     def scan_key(self, job: Job) -> Any:
         """Lower keys go first, equal ones in queue order. A key must stay while its job waits."""
         return 0
 
-    def _decide(self) -> None:
+    def index_afresh(self) -> None:
+        super().index_afresh()
+        self._lanes = {}
+
+    def on_job_queued(self, job: Job) -> bool:
+        if self._lanes and (lanes := self._lanes.get(_section(job))):
+            lanes.add(job)
+        return BackfillScheduler.on_job_queued(self, job)
+
+    def on_job_dequeued(self, job: Job) -> None:
+        if self._lanes and (lanes := self._lanes.get(_section(job))):
+            lanes.remove(job)
+        BackfillScheduler.on_job_dequeued(self, job)
+
+    def make_pass(self) -> None:
         plan = self.prepare()
-        front = self.start_in_order(plan)
-        if len(self._waiting) < 2 or not plan.cores.steps[0]:
-            return
-        head, now = front[0], self._clock.time
-        gap = Gap(now, plan.cores.steps[0])
-        candidates = self._candidates(front, gap)
+        for line in self.lines.values():
+            front = self.start_in_order(plan, line)
+            if front and len(line) > 1 and plan.cores.steps[0]:
+                self._backfill(plan, line, front)
+
+    def _backfill(self, plan: Calendar, line: Collection[Job], front: list[Job]) -> None:
+        head, now, speed = front[0], self._clock.time, plan.top_speed
+        gap = Gap(now, plan.cores.steps[0], speed)
+        candidates = self._candidates(line, front, gap)
         if not candidates:
             return
         gap.shadow, gap.extra = shadow, extra = plan.protect(head)
-        for monitor in self._recorder.monitors:
-            monitor.job_reserved(head, shadow)
+        for listener in self._recorder.listeners:
+            listener.job_reserved(head, shadow)
         for job in candidates:
-            late = now + job.estimate > shadow
+            late = now + job.estimate / speed > shadow
             if (late and job.cores > extra) or job.cores > gap.free or job is head:
                 continue
             if self.try_start(job, plan):
@@ -45,40 +73,42 @@ class EasyScheduler(BackfillScheduler):
                     break
         plan.unprotect(head)
 
-    def _candidates(self, front: list[Job], gap: Gap) -> Iterable[Job]:
+    def _candidates(self, line: Collection[Job], front: list[Job], gap: Gap) -> Iterable[Job]:
         """The jobs behind the head in the order of the scan, less some that cannot start."""
-        behind = self.line
+        behind: Iterable[Job] = line
         if len(front) > 1 or self.depth < inf:
-            behind = [
-                *front[1:],
-                *(job for job in islice(behind, self._reach()) if job not in front),
-            ]
-            behind = behind if self.depth == inf else behind[: int(self.depth)]
-        elif len(self._waiting) > (LONG_QUEUE // 2 if self._lanes else LONG_QUEUE):
-            self._lanes = self._lanes or self._open_lanes()
-            if self._lanes is not None:
-                return self._lanes.candidates(gap)
-        self._lanes, free = None, gap.free
+            reach = None if self.depth == inf else int(self.depth + self.window)
+            others = [*front[1:], *(job for job in islice(line, reach) if job not in front)]
+            behind = others if self.depth == inf else others[: int(self.depth)]
+        elif len(line) > LONG_QUEUE // 2 and (lanes := self._lanes_of(line, _section(front[0]))):
+            return lanes.candidates(gap)
+        if self._lanes:
+            self._lanes.pop(_section(front[0]), None)
+        free = gap.free
         jobs = [job for job in behind if job.cores <= free]
-        if len(jobs) > 1 and type(self).scan_key is not EasyScheduler.scan_key:
+        if self._reorders and len(jobs) > 1:
             jobs.sort(key=self.scan_key)
         return jobs
 
     def _in_the_way(self, job: Job, head: Job) -> Hindrance:
-        head = head if self.window == 1 else self._ordered_window(self.plan)[0]
+        head = head if self.window == 1 else self._ordered_window(self.plan, self._line_of(job))[0]
         booking = self.plan.earliest(head, self.now)
         return self._reserved_for(head, booking.start if booking else self.now)
 
-    def _reach(self) -> int | None:
-        return None if self.depth == inf else int(self.depth + self.window)
-
-    def _open_lanes(self) -> Lanes | None:
+    def _lanes_of(self, line: Collection[Job], section: int) -> Lanes | None:
         """The index needs places that stay, and may not hide jobs from a user's `_match_job`."""
-        order = self._order
-        if self._hooks_match or self.window > 1 or (order is not None and order.places is None):
-            return None
-        return Lanes(
-            lambda job: (self.scan_key(job), order.places[job] if order else job.order),
-            self._waiting,
-            self.plan.tells_drones_apart,
-        )
+        if section not in self._lanes:
+            unfit = self._own_match or self.window > 1 or isinstance(line, ResortedLine)
+            if unfit or len(line) <= LONG_QUEUE:
+                return None
+            places = line.places if isinstance(line, SortedLine) else None
+            self._lanes[section] = Lanes(
+                lambda job: (self.scan_key(job), job.order if places is None else places[job]),
+                places or line,
+                self.plan,
+            )
+        return self._lanes[section]
+
+
+def _section(job: Job) -> int:
+    return job.conditions.section if job.conditions else 0

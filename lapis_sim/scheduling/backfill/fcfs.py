@@ -2,14 +2,18 @@
 
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
+from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.support.errors import InputError
 
 
+@built_in
 class FcfsScheduler(BackfillScheduler):
     def attach(self, context: Context) -> None:
         if 0 < self.depth < float("inf") or any(rule.parameter == "depth" for rule in self._rules):
             raise InputError("fcfs does not backfill, so it has no depth; use easy")
         super().attach(context)
 
-    def _decide(self) -> None:
-        self.start_in_order(self.prepare())
+    def make_pass(self) -> None:
+        plan = self.prepare()
+        for line in self.lines.values():
+            self.start_in_order(plan, line)

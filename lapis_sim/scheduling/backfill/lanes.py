@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 
 from lapis_sim.model.job import WAITING, Job
+from lapis_sim.parts.calendar.core_calendar import Calendar
+from lapis_sim.parts.limits import blocking
 from lapis_sim.support.first_fit import Entry, FirstFitList
 
 
@@ -17,6 +19,7 @@ class Gap(msgspec.Struct, gc=False):
 
     now: float
     free: float
+    top_speed: float
     shadow: float = inf
     extra: float = inf
 
@@ -35,7 +38,7 @@ class _Lane(FirstFitList):
 
     def following(self, gap: Gap, after: Entry | None) -> Entry | None:
         # A little too long, so that rounding leaves the exact test to the policy.
-        short = (gap.shadow - gap.now) + gap.shadow * 1e-12
+        short = ((gap.shadow - gap.now) + gap.shadow * 1e-12) * gap.top_speed
         if self.key[0] > gap.extra:
             return self.first(self.short_memory, short, after)
         entry = self.first(self.long_memory, inf, after)
@@ -46,9 +49,10 @@ class _Lane(FirstFitList):
 
 
 class Lanes:
-    def __init__(self, place: Callable[[Job], Any], jobs: Iterable[Job], by_request: bool) -> None:
-        """`by_request` says that more than the number of cores decides whether a job fits."""
-        self._place, self._by_request = place, by_request
+    def __init__(self, place: Callable[[Job], Any], jobs: Iterable[Job], plan: Calendar) -> None:
+        self._place, self._by_request = place, plan.tells_drones_apart
+        #: Whether all that counts of a job's length is whether it ends by the shadow time
+        self._prunes = plan.tells_drones_apart and plan.is_uniform
         self._lanes: dict[tuple[Any, ...], _Lane] = {}
         self._keys: list[tuple[Any, ...]] = []
         self._entries: dict[Job, Entry] = {}
@@ -56,7 +60,9 @@ class Lanes:
             self.add(job)
 
     def add(self, job: Job) -> None:
-        key = (job.cores, job.disk, job.named, job.pieces) if self._by_request else (job.cores,)
+        key: tuple[Any, ...] = (job.cores,)
+        if self._by_request:
+            key += (job.disk, job.named, job.pieces, id(job.conditions))
         lane = self._lanes.get(key)
         if lane is None:
             lane = self._lanes[key] = _Lane(key)
@@ -84,10 +90,10 @@ class Lanes:
         while turns:
             entry = heappop(turns)
             lane, memory, estimate, job = entry[-4:]
-            if job.cores > gap.free:
+            if job.cores > gap.free or (job.conditions and blocking(job.conditions.needs)):
                 continue
             yield job
-            if self._by_request and job.state is WAITING:
+            if self._prunes and job.state is WAITING:
                 # Where this job found no place, none with as much memory and time will.
                 lane.long_memory = min(lane.long_memory, nextafter(memory, -inf))
                 if gap.now + estimate <= gap.shadow:

@@ -2,8 +2,10 @@
 
 from lapis_sim.model.job import Job
 from lapis_sim.scheduling.backfill.easy import EasyScheduler
+from lapis_sim.scheduling.hooks import built_in
 
 
+@built_in
 class SjbfScheduler(EasyScheduler):
     def scan_key(self, job: Job) -> float:
         return job.estimate

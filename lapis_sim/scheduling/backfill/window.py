@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from math import inf
 
 from lapis_sim.model.job import Job
-from lapis_sim.parts.calendar.core_calendar import Plan
+from lapis_sim.parts.calendar.core_calendar import Calendar
 
 #: There are 40,320 orders of 8 jobs, and each pass may have to try many of them.
 MOST_PERMUTED = 8
@@ -20,7 +20,7 @@ class WindowSearch:
     """
 
     def __init__(
-        self, plan: Plan, jobs: Sequence[Job], permuted: int, latest: Mapping[Job, float] = {}
+        self, plan: Calendar, jobs: Sequence[Job], permuted: int, latest: Mapping[Job, float] = {}
     ) -> None:
         self._plan = plan
         self._jobs = list(jobs)
@@ -72,6 +72,8 @@ class WindowSearch:
                 job.memory,
                 job.disk,
                 job.named,
+                job.pieces,
+                job.conditions,
                 self._latest.get(job),
             )
             if bound >= self._best_end:

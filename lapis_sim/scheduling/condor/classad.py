@@ -13,9 +13,11 @@ from lapis_sim.matching.wrapped import WrappedClassAd, wrap
 from lapis_sim.model.job import Job
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.condor.matching import MatchingScheduler
+from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.settings.typed import Seconds
 
 
+@built_in
 class CondorClassadJobScheduler(MatchingScheduler):
     """A job goes to the drone with the highest pre-job rank, then job `Rank`, then post-job rank.
 
@@ -58,6 +60,10 @@ class CondorClassadJobScheduler(MatchingScheduler):
     @cached_property
     def _attributes(self) -> Attributes:
         return self._new_attributes()
+
+    def job_added(self, row: int) -> None:
+        super().job_added(row)
+        vars(self).pop("_attributes", None)
 
     def _cycle_length(self) -> float | None:
         return self.interval or None

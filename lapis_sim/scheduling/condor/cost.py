@@ -6,8 +6,10 @@ from lapis_sim.matching.matchmaker import Matchmaker, Order
 from lapis_sim.model.offer import Offer
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.condor.matching import MatchingScheduler
+from lapis_sim.scheduling.hooks import built_in
 
 
+@built_in
 class CondorJobScheduler(MatchingScheduler):
     """The cost of a drone is the sum, over resources, of `(free - requested) / largest`.
 

@@ -16,19 +16,33 @@ class CycleTimer:
         self, clock: Clock, interval: float, delay: float, wake: Callable[[], None]
     ) -> None:
         self._clock, self._interval, self._delay, self._wake = clock, interval, delay, wake
-        self._last: float | None = None
+        #: The last cycle that broke the rhythm, and how many periods after it the last one came
+        self._anchor: float | None = None
+        self._periods = 0
         self.next = inf
 
+    def _beat(self) -> tuple[float, float]:
+        """The first time of the rhythm whose cycle is still to come, and the time before that."""
+        now, anchor = self._clock.time, self._anchor
+        if anchor is None:
+            return now, -inf
+        periods = max(ceil((now - anchor) / self._interval) - 1, self._periods + 1)
+        while (time := anchor + periods * self._interval) < now or time == self._clock.observed:
+            periods += 1
+        return time, anchor + (periods - 1) * self._interval
+
+    @property
+    def upcoming(self) -> float:
+        """The instant of the cycle that will see, or has just seen, what happens now."""
+        (beat, previous), clock = self._beat(), self._clock
+        return clock.time if previous == clock.time != clock.observed else min(beat, self.next)
+
     def ask(self, for_submit: bool = False) -> None:
-        now = when = self._clock.time
         if self.next < inf and not for_submit:
             return
-        if self._last is not None:
-            periods = max(ceil((now - self._last) / self._interval), 1)
-            when = max(self._last + periods * self._interval, now)
-            if for_submit:
-                previous = self._last + (periods - 1) * self._interval
-                when = min(when, max(now, previous + self._delay))
+        when, previous = self._beat()
+        if for_submit:
+            when = min(when, max(self._clock.time, previous + self._delay))
         if when < self.next:
             self.next = when
             self._clock.call_at(when, PROCESS, self._ring)
@@ -38,7 +52,12 @@ class CycleTimer:
             self._wake()
 
     def begin_if_due(self) -> bool:
-        if self.next > self._clock.time:
+        now = self._clock.time
+        if self.next > now:
             return False
-        self._last, self.next = self._clock.time, inf
+        if self._anchor is not None and self._beat()[0] == now:
+            self._periods = round((now - self._anchor) / self._interval)
+        else:
+            self._anchor, self._periods = now, 0
+        self.next = inf
         return True

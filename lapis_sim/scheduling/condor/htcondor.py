@@ -1,11 +1,11 @@
 """`htcondor`: negotiation by fair share, with claims that outlast their jobs."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import usim
 
@@ -13,14 +13,13 @@ from lapis_sim.matching.config import read_expression
 from lapis_sim.matching.matchmaker import Matchmaker, Rank
 from lapis_sim.model.job import COMPLETED, KILLED, STARTING, WAITING, Job
 from lapis_sim.model.resources import Resources
-from lapis_sim.model.trace import missing
-from lapis_sim.parts.limits import ConcurrencyLimits
+from lapis_sim.parts.ledger import Ledger
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.scheduling.condor import site_config
-from lapis_sim.scheduling.condor.accountant import Accountant, Submitter
+from lapis_sim.scheduling.condor.accountant import BEST_PRIORITY, Submitter
 from lapis_sim.scheduling.condor.claims import Claim, SlotCutter, seen_as_slot
 from lapis_sim.scheduling.condor.classad import CondorClassadJobScheduler
 from lapis_sim.scheduling.condor.cycles import CycleTimer
@@ -29,7 +28,8 @@ from lapis_sim.scheduling.condor.groups import Groups
 from lapis_sim.scheduling.condor.job_clusters import JobClusters
 from lapis_sim.scheduling.condor.negotiation import Negotiation, Slice
 from lapis_sim.scheduling.condor.settings import POST_JOB_RANK, PRE_JOB_RANK, NegotiatorSettings
-from lapis_sim.scheduling.condor.submitters import Submitters
+from lapis_sim.scheduling.condor.submitters import PRIORITIES, Submitters
+from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.settings.typed import convert
 
 if TYPE_CHECKING:
@@ -40,10 +40,11 @@ def _single_precision(number: float) -> float:
     return array("f", [number])[0]
 
 
+@built_in
 class HTCondorScheduler(CondorClassadJobScheduler):
     """Takes the settings of `classad`, and those of `NegotiatorSettings`."""
 
-    own_settings = NegotiatorSettings
+    unsupported: ClassVar = {"scores": "it orders jobs by fair share; use classad for a score"}
 
     @classmethod
     def complete_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -51,7 +52,11 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             return given
         return site_config.with_knobs(given, site_config.read_knobs(Path(given["config"])))
 
-    def __init__(self, job_queue: usim.Queue[Job] | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        job_queue: usim.Queue[Job] | None = None,
+        **settings: Annotated[Any, NegotiatorSettings],
+    ) -> None:
         own = {
             name: settings.pop(name)
             for name in NegotiatorSettings.__struct_fields__
@@ -88,25 +93,37 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         super().attach(context)
         settings = self.settings
         self._submitters = Submitters(context, settings, self._groups)
-        self._accountant = Accountant(context.clock, settings.priority_halflife, settings.interval)
+        self._ledger: Ledger[Submitter] = Ledger(
+            context.clock, settings.priority_halflife, settings.interval, BEST_PRIORITY
+        )
         self._timer = CycleTimer(
             context.clock, settings.interval, settings.cycle_delay, self.request_pass
         )
-        self._limits = self._defrag = None
-        if settings.concurrency_limits and "concurrencylimits" in context.trace.attribute_names:
-            self._limits = ConcurrencyLimits(settings.concurrency_limits, context.trace)
-            context.recorder.assumptions["jobs_with_concurrency_limits_not_applied"] = 0
+        self._defrag = None
+        if "concurrencylimits" in context.trace.attribute_names:
+            self._parts.limits.add_concurrency(settings.concurrency_limits)
         if settings.defrag.machines_per_hour:
             self._defrag = Defrag(
                 settings.defrag, context, self._drones, self._retirement, self._offer
             )
-        self._claimed_cores = context.recorder.job_columns["claimed_cores"] = missing(
-            len(context.trace)
-        )
+        self._claimed_cores = context.recorder.add_column("claimed_cores")
+
+    def job_added(self, row: int) -> None:
+        super().job_added(row)
+        if self._submitters.add(row):
+            self._matchmaker = None
+
+    def applied_facts(self) -> Collection[str]:
+        has_priorities = any(name in self.context.trace.numbers for name in PRIORITIES)
+        return ["priority"] * has_priorities + ["group"] * bool(self._groups)
+
+    def on_room_changed(self) -> None:
+        if self._waiting:
+            self._timer.ask()
 
     @property
     def next_pass(self) -> float:
-        return self._timer.next if self._timer.next < inf else 0.0
+        return self._timer.upcoming
 
     def _cycle_length(self) -> float | None:
         return self.settings.interval
@@ -122,10 +139,10 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             for rank in super()._ranks()
         ]
 
-    def _index_afresh(self, matchmaker: Matchmaker) -> None:
+    def _index_for(self, matchmaker: Matchmaker) -> None:
         for submitter in self._submitters.all.values():
             submitter.jobs = JobClusters()
-        super()._index_afresh(matchmaker)
+        super()._index_for(matchmaker)
         for drone in self._defrag.draining if self._defrag else ():
             self._ranked.remove(drone)
         if self.settings.preemption or self._defrag:
@@ -167,18 +184,16 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             self._defrag.stop(drone)
 
     def _file(self, job: Job, matchmaker: Matchmaker) -> None:
-        needs = self._limits.needs(job) if self._limits else None
-        self._submitters.of(job).jobs.add(
-            job, matchmaker.view(job), self._submitters.places[job.row], needs
-        )
+        place = self._submitters.places[job.row]
+        self._submitters.of(job).jobs.add(job, matchmaker.view(job), place)
 
-    def _job_queued(self, job: Job) -> bool:
-        super()._job_queued(job)
+    def on_job_queued(self, job: Job) -> bool:
+        super().on_job_queued(job)
         self._submitters.of(job).idle_cores += job.cores
         self._timer.ask(for_submit=job.drone is None)
         return False
 
-    def _job_dequeued(self, job: Job) -> None:
+    def on_job_dequeued(self, job: Job) -> None:
         submitter = self._submitters.of(job)
         submitter.idle_cores -= job.cores
         if self._matchmaker is not None:
@@ -189,20 +204,16 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         if claim is None:
             size = job if job.spanned else job.drone.jobs[job]
             claim = Claim(submitter, job.drone, size, self._clock.time, not job.spanned)
-            self._accountant.charge(submitter, size.cores)
+            self._ledger.charge(submitter, size.cores)
         self._claims[job] = claim
         self._claimed_cores[job.row] = claim.size.cores
-        if self._limits:
-            self._limits.count(job, 1)
         if self._preempts and self._preemption:
             self._preemption.job_started(job, job.drone)
 
-    def _job_released(self, job: Job) -> None:
+    def on_drones_freed(self, job: Job) -> None:
         claim, now = self._claims.pop(job), self._clock.time
         if claim.size.cores > job.cores and job.state is not STARTING:
             self._unused_core_seconds += (claim.size.cores - job.cores) * (now - job.start_time)
-        if self._limits:
-            self._limits.count(job, -1)
         if self._preemption:
             self._preemption.job_left(job)
         ended = job.state is COMPLETED or job.state is KILLED
@@ -217,11 +228,11 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             self._release(claim)
 
     def _release(self, claim: Claim) -> None:
-        self._accountant.charge(claim.submitter, -claim.size.cores)
+        self._ledger.charge(claim.submitter, -claim.size.cores)
         if self._waiting:
             self._timer.ask()
 
-    def _decide(self) -> None:
+    def make_pass(self) -> None:
         if self._vacant:
             self._reuse_claims()
         if self._timer.begin_if_due():
@@ -232,7 +243,7 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         claims, self._vacant = self._vacant, []
         for claim in claims:
             drone, job = claim.drone, None
-            if claim.submitter.idle_cores and drone in self._ranked and drone.fits(claim.size):
+            if claim.submitter.idle_cores and drone in self._ranked and drone.has_room(claim.size):
                 job = self._next_job(claim.submitter, drone, claim)
             if job is None:
                 self._release(claim)
@@ -240,7 +251,7 @@ class HTCondorScheduler(CondorClassadJobScheduler):
                 self._reused = claim
                 self.start(job, drone, claim.size)
         # A limit that a job has left can let another submitter's job in.
-        if self._limits and self._waiting:
+        if self._parts.limits and self._waiting:
             self._timer.ask()
 
     def _next_job(
@@ -257,14 +268,16 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         else:
             room = claim.size
         kind = self.matchmaker.kind(drone)
-        for job, view in submitter.jobs.within(room, every_job=self._hooks_match):
-            if not view.admits[kind] or (self._limits and self._limits.blocking(job)):
+        for job, view in submitter.jobs.within(room, every_job=self._own_match):
+            if not view.admits[kind]:
+                continue
+            if job.conditions is not None and (job.nodes > 1 or self._parts.blocking(job)):
                 continue
             if view.accepts is not None:
                 with seen_as_slot(claim) if claim else nullcontext():
                     if not view.accepts(job, drone):
                         continue
-            if not self._hooks_match or self._matched_by_hook(job, [[[drone]]]) is drone:
+            if not self._own_match or self._matched_by_hook(job, [[[drone]]]) is drone:
                 return job
         return None
 
@@ -276,19 +289,19 @@ class HTCondorScheduler(CondorClassadJobScheduler):
 
     def _negotiate(self) -> None:
         matchmaker, now, waiting = self._catch_up(), self._clock.time, len(self._waiting)
-        self._accountant.update()
+        self._ledger.update()
         known = self._submitters.all.values()
-        present = [each for each in known if each.idle_cores or each in self._accountant.active]
+        present = [each for each in known if each.idle_cores or each in self._ledger.active]
         Negotiation(
             present,
             self._pool_cores,
             self._serve,
-            lambda: self._preempts or self._hooks_match or not self._ranked.empty(),
+            lambda: self._preempts or self._own_match or not self._ranked.empty(),
             lambda submitter: self.context.random.draw(submitter.name, now),
         ).run(self._groups)
         self._fill_leftovers()
         self._submitters.sample(present)
-        unknown = matchmaker.reads_clock or self._preempts or self._hooks_pass
+        unknown = matchmaker.reads_clock or self._preempts or self._own_pass
         if self._waiting and (unknown or len(self._waiting) != waiting):
             self._timer.ask()
 
@@ -307,7 +320,7 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             cost = whole.free_cores if whole else job.cores
             if cost > piece.most:
                 piece.exhausted = True
-            elif not (self._limits and self._limits.blocking(job)):
+            else:
                 piece.used += cost
                 self._claim(submitter, job, placement, whole)
                 ranked.core_limit = inf if consuming else piece.most
@@ -340,13 +353,13 @@ class HTCondorScheduler(CondorClassadJobScheduler):
                         slots.append((submitter, drone))
 
     def _matches(self, submitter: Submitter, piece: Slice) -> Iterator[tuple[Job, Placement]]:
-        if self.autocluster and not (self._hooks_match or self._preempts):
+        if self.autocluster and not (self._own_match or self._preempts):
             yield from submitter.jobs.matches(self._ranked)
             return
         if self._preemption:
             self._preemption.new_turn(submitter)
         for job, cluster in submitter.jobs.in_order():
-            if job.state is WAITING and not (self._limits and self._limits.blocking(job)):
+            if job.state is WAITING and not self._parts.blocking(job):
                 self._ranked.core_limit = inf if self.settings.consumption_policy else piece.most
                 placement = self._matched_by_hook(job, self._all_drones())
                 if not self._preempt_for(job, cluster, placement, piece) and placement:
@@ -370,25 +383,23 @@ class HTCondorScheduler(CondorClassadJobScheduler):
     def _may_take(self, job: Job, slot: Drone) -> bool:
         if slot not in self._drones or (self._defrag and slot in self._defrag.draining):
             return False
-        if not self.suits(job, slot):
+        if job.nodes > 1 or not self.suits(job, slot):
             return False
-        return not self._hooks_match or self._matched_by_hook(job, [[[slot]]]) is slot
+        if job.conditions is not None and self._parts.spare(job, slot) < job.cores:
+            return False
+        return not self._own_match or self._matched_by_hook(job, [[[slot]]]) is slot
 
     def why_waiting(self, job: Job) -> str | None:
         if objection := super().why_waiting(job):
             return objection
         if self._recorder.running:
             return None
-        if self._limits and (limit := self._limits.blocking(job)):
-            return f"it needs more of the concurrency limit {limit} than there is"
         group = self._submitters.of(job).group
         if self._groups and not self._groups.quota(group):
             return f"its group {group or '<none>'} has no quota, and gets no surplus"
         return None
 
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
-        if self._limits and (limit := self._limits.blocking(job)):
-            return Hindrance(f"the concurrency limit {limit} was used up")
         offered = [drone for drone in roomy if drone in self._ranked]
         if not offered:
             return Hindrance("the drones that had room were draining") if roomy else None
@@ -417,11 +428,12 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         if self._defrag:
             for drone in list(self._defrag.draining):
                 self._defrag.stop(drone)
-        present = list(self._accountant.active)
-        self._accountant.update()
+        present = list(self._ledger.active)
+        self._ledger.update()
         self._submitters.sample(present, always=True)
         self._recorder.figures["claimed_unused_core_hours"] = self._unused_core_seconds / 3600
         if self.settings.config:
-            limits = self._limits.names() if self._limits else ()
             knobs = site_config.read_knobs(Path(self.settings.config))
-            self._recorder.figures |= site_config.usage(self.settings, knobs, limits)
+            self._recorder.figures |= site_config.usage(
+                self.settings, knobs, self._parts.limits.named
+            )

@@ -11,6 +11,7 @@ from lapis_sim.matching.matchmaker import JobView
 from lapis_sim.model.job import WAITING, Job
 from lapis_sim.model.resources import Resources
 from lapis_sim.parts.drone_clusters import RankedClusters
+from lapis_sim.parts.limits import blocking
 from lapis_sim.parts.placement.pieces import Placement
 from lapis_sim.pools.drone import Drone
 from lapis_sim.support.first_fit import Entry, FirstFitList
@@ -54,7 +55,7 @@ class Autocluster:
             or not isinstance(placement, Drone)
         ):
             return True
-        return placement.fits(self.need) and self.view.accepts(self.need, placement)
+        return placement.has_room(self.need) and self.view.accepts(self.need, placement)
 
 
 class JobClusters:
@@ -80,9 +81,9 @@ class JobClusters:
         )
         return [(job, cluster) for _, job, cluster in entries]
 
-    def add(self, job: Job, view: JobView, place: int, tag: Hashable = None) -> None:
-        """`place` orders the queue, and is unique. Jobs with different tags stay apart."""
-        key = (view, job.cores, job.memory, job.disk, job.named, job.pieces, tag)
+    def add(self, job: Job, view: JobView, place: int) -> None:
+        """`place` orders the queue, and is unique. Jobs with other conditions have other views."""
+        key = (view, job.cores, job.memory, job.disk, job.named, job.pieces)
         cluster = self._clusters.get(key)
         if cluster is None:
             cluster = self._clusters[key] = Autocluster(key, job, view, job.pieces > 1)
@@ -159,7 +160,8 @@ class JobClusters:
             need, view = cluster.need, cluster.view
             job = cluster.job_at(place)
             placement: Placement | None = None
-            if job is not None:
+            is_limited = need.conditions is not None and blocking(need.conditions.needs)
+            if job is not None and not is_limited:
                 placement = drones.best(job if view.order else need, view) or (
                     drones.spread(job, view) if cluster.spans else None
                 )

@@ -14,9 +14,11 @@ from lapis_sim.parts.drone_clusters import (
     RankedNonClusters,
 )
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
+from lapis_sim.parts.zoned_matching import ZonedMatchmaker
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.base import Hindrance, JobScheduler
 from lapis_sim.scheduling.condor.job_clusters import JobClusters
+from lapis_sim.scheduling.hooks import built_in, is_built_in
 from lapis_sim.settings.typed import Seconds
 from lapis_sim.support.errors import InputError
 
@@ -31,6 +33,7 @@ class _AllDrones:
         return self._drones.cluster_groups()
 
 
+@built_in
 class MatchingScheduler(JobScheduler):
     """At each cycle, gives each job in queue order the best drone that it can use.
 
@@ -45,7 +48,7 @@ class MatchingScheduler(JobScheduler):
         **settings: Any,
     ) -> None:
         super().__init__(job_queue, interval, **settings)
-        if self._estimator is not None and type(self).__module__.startswith("lapis_sim."):
+        if self._estimator is not None and is_built_in(type(self)):
             raise InputError("scheduler.estimates is for policies that plan; this one only matches")
         self.autocluster = autocluster
         #: None until all pools are known, and again when a drone brings new expressions
@@ -61,17 +64,29 @@ class MatchingScheduler(JobScheduler):
     @property
     def matchmaker(self) -> Matchmaker:
         if self._matchmaker is None:
-            self._matchmaker = self._make_matchmaker()
-            self._index_afresh(self._matchmaker)
+            own = self._make_matchmaker()
+            self._matchmaker = (
+                ZonedMatchmaker(own, self._parts) if self._parts.is_conditional else own
+            )
+            self._index_for(self._matchmaker)
         return self._matchmaker
 
-    def _index_afresh(self, matchmaker: Matchmaker) -> None:
+    def _index_for(self, matchmaker: Matchmaker) -> None:
         ranked = RankedAutoClusters if self.autocluster else RankedNonClusters
         self._ranked, self._clusters = ranked(ranking=matchmaker), JobClusters()
         for drone in self._drones:
             self._ranked.add(drone)
         for job in self._waiting:
             self._file(job, matchmaker)
+
+    def index_afresh(self) -> None:
+        super().index_afresh()
+        self._matchmaker = None
+
+    def job_added(self, row: int) -> None:
+        super().job_added(row)
+        if self._matchmaker is not None and not self._matchmaker.knows_job(row):
+            self._matchmaker = None
 
     def _file(self, job: Job, matchmaker: Matchmaker) -> None:
         self._clusters.add(job, matchmaker.view(job), job.order)
@@ -95,12 +110,12 @@ class MatchingScheduler(JobScheduler):
     def update_drone(self, drone: Drone) -> None:
         self._ranked.changed[drone] = None
 
-    def _job_queued(self, job: Job) -> bool:
+    def on_job_queued(self, job: Job) -> bool:
         if self._matchmaker is not None:
             self._file(job, self._matchmaker)
         return True
 
-    def _job_dequeued(self, job: Job) -> None:
+    def on_job_dequeued(self, job: Job) -> None:
         if self._matchmaker is not None:
             self._clusters.remove(job)
 
@@ -111,15 +126,15 @@ class MatchingScheduler(JobScheduler):
             self._ranked.time_passed()
         return matchmaker
 
-    def _decide(self) -> None:
+    def make_pass(self) -> None:
         matchmaker, unsettled = self._catch_up(), False
-        if self.autocluster and not self._hooks_match:
+        if self.autocluster and not self._own_match and self._lines is None:
             for job, placement in self._clusters.matches(self._ranked):
                 self.start(job, placement)
             unsettled = self._clusters.unsettled
         else:
-            for job in self.job_queue:
-                unsettled |= self._start_if_matched(job, self._all_drones())
+            for job in self.queue_in_order():
+                unsettled |= self.start_if_matched(job, self._all_drones())
         if self._waiting and (unsettled or (self.interval and matchmaker.reads_clock)):
             self.request_pass()
 
@@ -143,22 +158,18 @@ class MatchingScheduler(JobScheduler):
         return self.matchmaker.reads_clock
 
     def suits(self, job: Job, drone: Drone) -> bool:
-        matchmaker = self._catch_up()
-        view = matchmaker.view(job)
-        return view.admits[matchmaker.kind(drone)] and (
-            view.accepts is None or view.accepts(job, drone)
-        )
+        return super().suits(job, drone) and self._catch_up().suits(job, drone)
 
     def why_waiting(self, job: Job) -> str | None:
         piece = job.piece
-        shapes = frozenset(shape for shape in self.context.offer.counts if shape.fits(piece))
+        shapes = frozenset(shape for shape in self.context.offer.counts if shape.has_room(piece))
         key = (self.matchmaker.view(job), shapes)
         if key not in self._objections:
             offer = self.context.offer
             drones = [drone for drone in offer.drones if offer.shape_of(drone) in shapes]
             idle = not self._recorder.running
             self._objections[key] = self.matchmaker.objection(job, drones, idle)
-        return self._objections[key]
+        return self._objections[key] or super().why_waiting(job)
 
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
         if objection := self._catch_up().objection(job, roomy, True):
@@ -167,4 +178,5 @@ class MatchingScheduler(JobScheduler):
         return super().hindrance(job, roomy)
 
     def finish_run(self, end: float) -> None:
+        super().finish_run(end)
         self._recorder.warnings += self.matchmaker.warnings()

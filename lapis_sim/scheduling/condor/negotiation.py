@@ -1,6 +1,6 @@
 """One negotiation cycle: dividing the pool among groups, and among their submitters."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import inf
@@ -42,7 +42,7 @@ class Negotiation:
         self._pool_cores = pool_cores
         self._serve, self._has_slots, self._tie_break = serve, has_slots, tie_break
         #: Until the cycle ends, a whole partitionable slot counts, whatever is claimed of it.
-        self._unclaimed: Counter[Submitter] = Counter()
+        self._unclaimed: defaultdict[Submitter, float] = defaultdict(int)
 
     def _usage(self, submitters: Iterable[Submitter]) -> float:
         return sum(each.usage + self._unclaimed[each] for each in submitters)

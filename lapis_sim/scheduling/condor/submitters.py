@@ -9,7 +9,7 @@ from lapis_sim.scheduling.condor.groups import ROOT, Groups
 from lapis_sim.scheduling.condor.settings import NegotiatorSettings
 from lapis_sim.support.memo import Memo
 
-_PRIORITIES = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
+PRIORITIES = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 _SAMPLES = 1000
 
 
@@ -21,8 +21,6 @@ class Submitters:
         self._group_names = self._read_groups() if groups else None
         #: For each row of the trace, its place among its submitter's jobs
         self.places = self._places()
-        if any(name in context.trace.numbers for name in _PRIORITIES):
-            context.recorder.assumptions["jobs_with_priority_not_applied"] = 0
         self._sampled = -1e300
         self._last_submit = context.last_submit
         if unknown := settings.priority_factors.keys() - set(self._owners):
@@ -41,16 +39,13 @@ class Submitters:
             known[str(first or second or "")] for first, second in zip(stated, full, strict=True)
         ]
         self._context.recorder.assumptions["jobs_in_no_group"] = names.count(ROOT)
-        self._context.recorder.assumptions["jobs_with_group_not_applied"] = 0
         return names
 
     def _places(self) -> Sequence[int]:
         """By descending priorities, then by submit, cluster and process."""
         numbers, rows = self._context.trace.numbers, range(len(self._owners))
         keys = [
-            [-n if n == n else 0.0 for n in numbers[name]]
-            for name in _PRIORITIES
-            if name in numbers
+            [-n if n == n else 0.0 for n in numbers[name]] for name in PRIORITIES if name in numbers
         ]
         if not keys and "clusterid" not in numbers:
             return rows
@@ -63,6 +58,14 @@ class Submitters:
         for place, key in enumerate(sorted(zip(*keys, numbers["submit"], *ids, rows, strict=True))):
             places[int(key[-1])] = place
         return places
+
+    def add(self, row: int) -> bool:
+        """Take in a new row of the trace. Returns whether other jobs' places have changed."""
+        if self._group_names is not None:
+            self._group_names = self._read_groups()
+        numbers = self._context.trace.numbers
+        self.places, by_priority = self._places(), any(name in numbers for name in PRIORITIES)
+        return by_priority or not isinstance(self.places, range)
 
     def _new(self, key: tuple[str, str]) -> Submitter:
         name, group = key
@@ -86,7 +89,7 @@ class Submitters:
                     time=now,
                     submitter=submitter.name,
                     group=submitter.group,
-                    real_priority=submitter.real_priority,
+                    real_priority=submitter.average,
                     effective_priority=submitter.effective_priority,
                     claimed_cores=submitter.usage,
                     idle_jobs=len(submitter.jobs),

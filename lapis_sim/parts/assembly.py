@@ -1,0 +1,202 @@
+"""The parts of one scheduler, and what they say together about a job on a drone."""
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from math import inf
+from typing import Any
+
+from lapis_sim.engine.events import repeat
+from lapis_sim.model.job import STARTING, Job
+from lapis_sim.parts import limits
+from lapis_sim.parts.closures.advance import AdvanceReservations
+from lapis_sim.parts.closures.timetable import Closure, Holding, Timetable
+from lapis_sim.parts.gates.gates import Gates
+from lapis_sim.parts.ledger import FairShare
+from lapis_sim.parts.limits import Allowance, Limits
+from lapis_sim.parts.placement.pieces import Placement, divide, placed
+from lapis_sim.parts.placement.placer import Placer
+from lapis_sim.parts.placement.wishes import features_of, partitions_of
+from lapis_sim.parts.settings import PartSettings
+from lapis_sim.parts.zones import Conditions, Zone
+from lapis_sim.pools.drone import Drone
+from lapis_sim.running.context import Context
+from lapis_sim.support.errors import PolicyError
+from lapis_sim.support.memo import Bounded, Memo
+
+
+class Parts:
+    """A scheduler's `parts`. A policy may set `limits` in its `__init__`, and ask for the rest."""
+
+    gates: Gates
+    placer: Placer
+    _context: Context
+
+    def __init__(self) -> None:
+        self.limits = Limits()
+        #: The names of the parts that the run uses, as the manual's table has them
+        self.in_use: set[str] = set()
+        #: Whether jobs have `conditions`
+        self.is_conditional = False
+        self.has_closures = False
+        self._wants_fair_share = False
+        self._fair_share: FairShare | None = None
+        self._conditions: Memo[tuple[Any, ...], Conditions] = Memo(lambda key: Conditions(*key[:4]))
+        self._zones: Bounded[Hashable, Zone] = Bounded()
+
+    def keep_usage(self) -> None:
+        """Have the run keep `fair_share`. Call this in a policy's `__init__`."""
+        self._wants_fair_share = True
+
+    @property
+    def fair_share(self) -> FairShare:
+        """What each owner has had: `cores(owner)`, `usage(owner)` and `factor(owner)`."""
+        if self._fair_share is None:
+            raise PolicyError("parts.fair_share needs a call of parts.keep_usage() in __init__")
+        return self._fair_share
+
+    def assemble(
+        self,
+        context: Context,
+        settings: PartSettings,
+        gates: Gates,
+        plans_for_lifetimes: bool,
+        wake: Callable[[], None],
+    ) -> None:
+        """Once the pools are known. `wake` is called whenever a reservation begins or ends."""
+        self._context, self.gates = context, gates
+        self._lifetimes = plans_for_lifetimes and settings.placement.lifetimes
+        drones = context.offer.drones
+        self.limits.add_settings(settings.limits)
+        self.placer = Placer(context, settings.placement)
+        self._reservations = AdvanceReservations(
+            settings.reservations, [drone for drone in drones if not drone.is_sample]
+        )
+        for each in settings.reservations:
+            repeat(context.clock, each.start, each.every, partial(self._begin, each.duration, wake))
+        if self._wants_fair_share:
+            shares = settings.fair_share
+            self._fair_share = FairShare(context, shares.halflife, shares.shares)
+            context.recorder.listeners.append(self._fair_share)
+        announced = any(drone.downtimes for drone in drones)
+        mortal = self._lifetimes and any(drone.lifespan < inf for drone in drones)
+        self.has_closures = bool(settings.reservations) or announced or mortal
+        used = {"limits": bool(self.limits), "reservations": bool(settings.reservations)}
+        used |= {"downtimes": announced, "lifetimes": mortal}
+        self.in_use = {name for name, is_used in used.items() if is_used}
+        self.review_trace()
+
+    def review_trace(self, row: int | None = None) -> bool:
+        """Settle what the trace, or a new row of it, calls for. Returns whether that changed."""
+        changed = self.placer.review(row)
+        self.in_use |= self.placer.in_use
+        self.is_conditional = bool(self.in_use)
+        return changed
+
+    def applied_facts(self) -> list[str]:
+        """What records say that these parts model, by the names of the assumptions about it."""
+        trace = self._context.trace
+        reservations = {each.name for each in self._reservations.all.values()} | {""}
+        facts = {
+            "partition": "partitions" in self.in_use,
+            "constraints": "features" in self.in_use,
+            "concurrency_limits": bool(self.limits.concurrency),
+            "reservation": reservations.issuperset(trace.labels.get("reservation", ())),
+        }
+        return [name for name, applied in facts.items() if applied]
+
+    def _begin(self, duration: float, wake: Callable[[], None]) -> None:
+        clock = self._context.clock
+        self._context.expect_room(clock.time + duration)
+        repeat(clock, clock.time + duration, None, wake)
+        wake()
+
+    def impose(self, job: Job) -> None:
+        """Give the job its `conditions`."""
+        wish, section = self.placer.wish_of(job)
+        self.placer.count_nodes(job, partial(self._can_host, wish))
+        needs = self.limits.needs(job) if self.limits else ()
+        access = self._reservations.access(job) if self._reservations.all else frozenset()
+        job.conditions = self._conditions[needs, wish, access, section, job.nodes, job.per_node]
+
+    def _can_host(self, wish: Any, drone: Drone) -> bool:
+        return self.zone(drone).meets[wish]
+
+    def zone(self, drone: Drone) -> Zone:
+        zone: Zone | None = drone.zone
+        if zone is None:
+            zone = drone.zone = self._find_zone(drone)
+        return zone
+
+    def _find_zone(self, drone: Drone) -> Zone:
+        closures = [Closure(d.start, d.duration, d.every, "a downtime") for d in drone.downtimes]
+        closures += self._reservations.closures.get(drone.machine, ())
+        lifespan = drone.lifespan if self._lifetimes else inf
+        if lifespan < inf and drone.takes_jobs:
+            end = self._context.recorder.drones[drone].up + lifespan
+            closures.append(Closure(end, inf, None, "the end of the drone's life"))
+        timetable = Timetable(closures, drone.cores, lifespan) if closures else None
+        traits = partitions_of(drone), features_of(drone), drone.speed
+        # What a partial reservation leaves depends on the drone's own jobs.
+        own = drone if timetable and timetable.is_partial else None
+        key = (traits, own, *((*closures, drone.cores, lifespan) if closures else ()))
+        return self._zones.get(key) or self._zones.remember(key, Zone(*traits, timetable))
+
+    def refusal(self, job: Job) -> str | None:
+        """Why the job could not run even on idle pools, or None if it could."""
+        for allowance, amount in job.conditions.needs:
+            if allowance.rejects and amount > allowance.limit:
+                return f"it alone is over {allowance.name}"
+        return self.placer.refusal(job, self._lasting_cores, self.has_closures)
+
+    def _lasting_cores(self, job: Job, drone: Drone) -> float:
+        zone = self.zone(drone)
+        if not zone.meets[job.conditions.wish]:
+            return 0
+        return zone.timetable.lasting_cores(job, job.limit / zone.speed) if zone.timetable else inf
+
+    def blocking(self, job: Job) -> Allowance | None:
+        """The limit that keeps the job from starting now."""
+        return None if job.conditions is None else limits.blocking(job.conditions.needs)
+
+    def spare(self, job: Job, drone: Drone, speed: float = 0, binding_only: bool = False) -> float:
+        """The cores of the drone that the job may have from now on, free or not.
+
+        :param speed: that of the job's slowest drone, if it is not this one
+        :param binding_only: leave out what a policy need not plan around
+        """
+        zone, now = self.zone(drone), self._context.clock.time
+        if not zone.meets[job.conditions.wish] or zone.speed < speed:
+            return 0
+        if zone.timetable is None:
+            return inf
+        end = now + job.estimate / (speed or zone.speed)
+        return zone.timetable.spare(job, now, end, partial(self._holdings, drone), binding_only)
+
+    def _holdings(self, drone: Drone) -> Iterable[Holding]:
+        now = self._context.clock.time
+        for job, share in drone.jobs.items():
+            start = now if job.state is STARTING else job.start_time
+            end = start + job.estimate / job.speed
+            yield start, end if end > now else 2 * now - start, share.cores, job
+
+    def spread(self, job: Job, drones: Iterable[Drone]) -> Placement | None:
+        """Several drones that together hold the job now, filled in this order."""
+        piece = job.piece
+
+        def room(drone: Drone, speed: float) -> int:
+            free = drone.room_for(piece) if drone.free_cores else 0
+            spare = self.spare(job, drone, speed) if free and job.conditions else inf
+            return free if spare == inf else min(free, int(spare) // piece.cores)
+
+        speeds = [0.0]
+        if self.has_closures:
+            # Without its slowest drones, a job ends sooner, and so may end in time.
+            drones = list(drones)
+            speeds = sorted({drone.speed for drone in drones})
+        found = (divide(job, ((drone, room(drone, speed)) for drone in drones)) for speed in speeds)
+        return placed(next(filter(None, found), None))
+
+    def closure_in_the_way(self, job: Job, drone: Drone) -> Closure | None:
+        zone, now = self.zone(drone), self._context.clock.time
+        end = now + job.estimate / zone.speed
+        return next(zone.timetable.binding(job, now, end), None) if zone.timetable else None

@@ -1,0 +1,1 @@
+"""When is a drone known not to be had?"""

@@ -1,0 +1,76 @@
+"""A scenario's advance reservations: which drones they take, and who may use them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import inf
+
+from lapis_sim.model.job import Job
+from lapis_sim.parts.closures.timetable import Closure
+from lapis_sim.parts.placement.wishes import partitions_of
+from lapis_sim.parts.settings import AdvanceReservation
+from lapis_sim.pools.drone import Drone
+from lapis_sim.support.errors import InputError, suggest
+
+
+class AdvanceReservations:
+    """:param drones: those of the static pools, in order"""
+
+    def __init__(self, settings: Sequence[AdvanceReservation], drones: Sequence[Drone]) -> None:
+        self.all = {
+            f"the reservation {each.name or number}": each
+            for number, each in enumerate(settings, 1)
+        }
+        if len(self.all) < len(settings):
+            raise InputError("two reservations have the same name")
+        #: By the name of a drone's first life
+        self.closures: defaultdict[str, list[Closure]] = defaultdict(list)
+        for name, each in self.all.items():
+            self._place(name, each, drones)
+
+    def _place(self, name: str, wanted: AdvanceReservation, drones: Sequence[Drone]) -> None:
+        whole = Closure(wanted.start, wanted.duration, wanted.every, name, inf, True)
+        cores, count = wanted.cores or inf, wanted.count or inf
+        for drone in _candidates(name, wanted, drones):
+            others = self.closures[drone.machine]
+            free = drone.cores - sum(min(c.cores, drone.cores) for c in others if _meet(c, whole))
+            if free < drone.cores and not (wanted.cores or wanted.count):
+                raise InputError(f"{name} and an earlier one both have the drone {drone.name}")
+            if cores and count and free >= (1 if wanted.cores else drone.cores):
+                others.append(whole._replace(cores=min(free, cores)))
+                cores, count = cores - others[-1].cores, count - 1
+        if (wanted.cores and cores) or (wanted.count and count):
+            lacking = f"{cores:g} cores" if wanted.cores else f"{count:g} drones"
+            raise InputError(f"{name} lacks {lacking}: the static pools have too few")
+
+    def access(self, job: Job) -> frozenset[str]:
+        """The reservations that the job may use."""
+        named = job.label("reservation")
+        return frozenset(
+            name
+            for name, each in self.all.items()
+            if job.owner in each.users
+            or (named and named == each.name)
+            or (each.groups and job.group in each.groups)
+        )
+
+
+def _candidates(name: str, wanted: AdvanceReservation, drones: Sequence[Drone]) -> list[Drone]:
+    names = {drone.name for drone in drones}
+    for unknown in [each for each in wanted.drones if each not in names]:
+        hint = suggest(unknown, sorted(names)[:20])
+        raise InputError(f"{name}: no static pool has the drone {unknown!r}; {hint}")
+    found = [
+        drone
+        for drone in drones
+        if wanted.pool in (None, drone.pool_name)
+        and (not wanted.drones or drone.name in wanted.drones)
+        and (not wanted.partition or wanted.partition.lower() in partitions_of(drone))
+    ]
+    if not found:
+        raise InputError(f"{name} names no drone of a static pool")
+    return found
+
+
+def _meet(one: Closure, other: Closure) -> bool:
+    last = max(one.start, other.start) + 8 * ((one.every or 0) + (other.every or 0)) + one.duration
+    return any(next(other.windows(*window), None) for window in one.windows(0, last))

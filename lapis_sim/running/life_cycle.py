@@ -1,0 +1,96 @@
+"""The states of a job. No other code sets them.
+
+    submitted -> held <-> waiting -> starting -> running -> completed, killed
+                    ^------- evicted <-------------'
+
+From any state that is not final, a job can be removed; one that holds no drone can be rejected.
+"""
+
+from math import nan
+from typing import Any
+
+from lapis_sim.engine.clock import Clock
+from lapis_sim.model.job import EVICTED, HELD, REMOVED, RUNNING, STARTING, WAITING, Job
+from lapis_sim.running.recorder import Allocation, Attempt, Hold, Recorder
+
+
+class LifeCycle:
+    """Moves jobs from state to state, records that, and tells the listeners."""
+
+    def __init__(self, clock: Clock, recorder: Recorder) -> None:
+        self._clock, self._recorder, self._listeners = clock, recorder, recorder.listeners
+        self._entries = 0
+        #: Each held job's entry in the record
+        self.held: dict[Job, Hold] = {}
+
+    def submit(self, job: Job) -> None:
+        self._recorder.last_activity = self._clock.time
+        for listener in self._listeners:
+            listener.job_submitted(job)
+
+    def hold(self, job: Job, reason: str) -> None:
+        job.state = HELD
+        hold = self.held[job] = Hold(job.row, self._clock.time, nan, reason)
+        self._recorder.holds.append(hold)
+        for listener in self._listeners:
+            listener.job_held(job)
+
+    def _end_hold(self, job: Job) -> None:
+        hold = self.held.pop(job)
+        hold.end = self._recorder.last_activity = self._clock.time
+        job.not_waited += hold.end - hold.start
+
+    def wait(self, job: Job) -> None:
+        """The job goes to the back of the queue."""
+        was_held = job.state is HELD
+        job.state = WAITING
+        job.order = self._entries = self._entries + 1
+        if was_held:
+            self._end_hold(job)
+            for listener in self._listeners:
+                listener.job_released(job)
+
+    def book(self, job: Job, drone: Any, spanned: tuple[Any, ...] = ()) -> None:
+        """The job holds resources on its drones."""
+        job.state, job.drone, job.spanned = STARTING, drone, spanned
+        job.speed = min([each.speed for each in spanned]) if spanned else drone.speed
+
+    def run(self, job: Job) -> None:
+        recorder, row = self._recorder, job.row
+        job.state = RUNNING
+        job.attempts += 1
+        job.start_time = recorder.start[row] = recorder.last_activity = self._clock.time
+        recorder.drone[row] = job.drone
+        recorder.running += 1
+        for drone in job.spanned:
+            pieces = drone.jobs[job].cores * job.pieces // job.cores
+            recorder.allocations.append(Allocation(row, job.attempts, drone, pieces))
+        for listener in self._listeners:
+            listener.job_started(job)
+
+    def end(self, job: Job, state: str, reason: str = "") -> None:
+        """The job stopped running, or will never run. Any state but EVICTED is final."""
+        recorder, row, now = self._recorder, job.row, self._clock.time
+        if job.state is RUNNING:
+            recorder.running -= 1
+            recorder.finish[row] = recorder.last_activity = now
+        else:
+            if job.state is HELD:
+                self._end_hold(job)
+            if state is REMOVED:
+                recorder.removals[row] = recorder.last_activity = now
+        job.state = state
+        if state is EVICTED:
+            lost = Attempt(row, job.attempts, job.start_time, now, job.drone, reason)
+            recorder.attempts.append(lost)
+            job.not_waited += now - job.start_time
+            recorder.start[row] = recorder.finish[row] = nan
+            recorder.drone[row] = None
+        else:
+            recorder.state[row] = state
+            recorder.reason[row] = reason
+            recorder.open -= 1
+            if not recorder.open:
+                self._clock.pause()
+        for listener in self._listeners:
+            listener.job_ended(job)
