@@ -13,3 +13,9 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def seeds():
+    """So many seeds, or many more under the deep profile."""
+    return lambda count: range(count * settings().max_examples // 100)

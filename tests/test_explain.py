@@ -84,7 +84,7 @@ def test_a_subclass_that_fixes_a_setting_is_replayed_as_it_ran(call):
 
 
 def test_a_job_that_was_lost_with_its_drone():
-    pool = {"cores": 1, "downtimes": [{"start": 50, "duration": 100}]}
+    pool = {"cores": 1, "downtimes": [{"start": 50, "duration": 100, "announced": False}]}
     story = explain(simulate([job(0, 100)], None, "fcfs", pools={"p": pool}), 1)
     assert "It ran from day 0, 00:00:00 to day 0, 00:00:50" in story
     assert "100 s (100%): no drone that is large enough was up" in story

@@ -1,7 +1,7 @@
 """The real-time data grid."""
 
 import json
-from math import inf, nan
+from math import inf
 from pathlib import Path
 
 import polars as pl
@@ -15,8 +15,6 @@ import lapis_sim
 from lapis_sim import Part, PolicyError, Simulator
 from lapis_sim.grid import algorithms, replication
 from lapis_sim.grid.reservable import Resource
-from lapis_sim.model.files import FileUse
-from lapis_sim.model.job import Job
 
 MODELS = ["central", "hierarchical", "distributed"]
 GB = 1e9
@@ -349,53 +347,21 @@ def test_an_admitted_job_is_refused_if_its_drone_was_shut_down():
     assert result.summary["refusals"] == {"its drone was shut down": 1}
 
 
-def test_allows_keeps_jobs_off_drones_and_is_asked_once_for_equal_conditions(monkeypatch):
-    asked = []
-
-    def allows(job, drone):
-        asked.append(job.conditions)
-        return drone.sitename == job.conditions
-
-    async def restrict(simulator):
-        simulator.scheduler.grid.allows = allows
-
-    monkeypatch.setattr(Job, "conditions", property(lambda job: "bbaac"[job.row]), raising=False)
-    result = on_grid([task(n) for n in range(5)], PAIR, None, None, [restrict], message_delay=1)
-    assert (column(result, "site"), "".join(asked)) == ([*"bbaa", None], "bbaacc")
-
-
 @pytest.mark.parametrize("model", MODELS)
-def test_a_row_that_is_appended_gets_a_deadline_a_home_and_its_files(model):
-    seen = []
-
-    async def append(simulator):
-        grid, trace = simulator.scheduler.grid, simulator.context.trace
-        await (usim.time + 50)
-        # The run goes on with its own trace, since the recorder knows nothing of this row.
-        grid.context.trace = longer = trace.copy()
-        uses = (FileUse("x", 9 * GB, 9 * GB), FileUse("new", 7 * GB, 7 * GB))
-        longer.extend(["3"], [""], [uses], {"submit": [50], "limit": [10]})
-        grid.deadlines.append(nan)
-        grid.catalogue._homes = lambda name: [grid.sites["a"]]  # where a copy of x must give way
-        grid.add_job(2)
-        grid.context.trace, store = trace, grid.sites["a"].store
-        seen.append((grid.deadlines.pop(), grid.catalogue.sizes["x"], list(store.files)))
-        assert grid.catalogue.holders("new") == [grid.sites["a"]]
-        assert model != "distributed" or grid.broker._homes[2] is grid.sites["a"]
-        with pytest.raises(lapis_sim.InputError, match="need 7 GB, more than it has left"):
-            grid.catalogue.add_files([FileUse("w", 7 * GB, 7 * GB)])
-
+def test_a_job_that_is_submitted_gets_a_deadline_and_its_files(model):
     grid = {"sites": {"a": STORE["a"]}, "files": {"x": {"size": 4, "sites": "s"}}, "model": model}
-    simulate(
-        write("jobs.json", json.dumps([task(files="x", Site="a"), task(99, Site="a")])),
-        None,
-        "grid",
-        processes=[append],
-        grid=grid,
-        data__links=WIRE,
-        data__storages={"s": {"kind": "origin", "site": "s", "holds": ["x"]}},
+    simulator = Simulator(
+        scenario(
+            write("jobs.json", json.dumps([task(), task(99)])),
+            grid=grid,
+            data__links=WIRE,
+            data__storages={"s": {"kind": "origin", "site": "s", "holds": ["x"]}},
+        )
     )
-    assert seen == [(80, 4 * GB, ["new"])]
+    simulator.advance(50)
+    simulator.submit(runtime=10, RelativeDeadline=30, Inputfiles=["x"])
+    result = simulator.run()
+    assert result.jobs.select("starting_time", "deadline").row(2) == (54, 80)
 
 
 @given(

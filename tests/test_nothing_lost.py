@@ -99,7 +99,7 @@ def test_explain_tells_the_truth_of_slow_data_requeues_and_messages():
         [job(), job()], [machine()], workload__access=files, data__remote_throughput=0.01
     )
     assert "not enough cores" in lapis_sim.explain(slow, 2)
-    down = {"cores": 2, "downtimes": [{"start": 500, "duration": 50}]}
+    down = {"cores": 2, "downtimes": [{"start": 500, "duration": 50, "announced": False}]}
     requeued = simulate([job(0, 900), job(10, 20)], None, "fcfs", pools__a=down)
     assert "after 50 s" in (told := lapis_sim.explain(requeued, 1))
     assert "came later" not in told

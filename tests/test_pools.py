@@ -88,7 +88,10 @@ def test_a_job_longer_than_the_drones_remaining_life():
     jobs, terms = [job(0, 500, 4), job(0, 600, 4)], {"count": 1, "lifetime": 1000}
     soft = cloud(jobs, **terms, soft_lifetime=True)
     assert (starts(soft), soft.attempts.is_empty()) == ([0, 500], True)
-    forced = cloud(jobs, **terms)
+    planned = cloud(jobs, **terms)
+    assert (starts(planned), planned.attempts.is_empty()) == ([0, 1000], True)
+    unplanned = {"placement__lifetimes": False}
+    forced = cloud(jobs, settings=unplanned, **terms)
     assert column(forced, "waiting_time") == [0, 500]
     assert (starts(forced), forced.summary["wasted_core_hours"]) == (
         [0, 1000],
@@ -136,7 +139,7 @@ def test_another_pool_steps_in_for_one_that_cannot_boot():
 
 @pytest.mark.parametrize("scheduler", BUILT_IN)
 def test_a_drone_lost_mid_job_in_a_downtime(scheduler):
-    downtime = {"downtimes": [{"start": 50, "duration": 550}]}
+    downtime = {"downtimes": [{"start": 50, "duration": 550, "announced": False}]}
     result = simulate([job(0, 100)], [machine()], scheduler, pools__pool=downtime)
     assert result.attempts.select("finish_time", "reason").rows() == [(50, "drone lost: downtime")]
     assert result.jobs.select("starting_time", "drone").rows() == [(600, "pool-1~2")]

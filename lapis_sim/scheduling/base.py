@@ -29,7 +29,7 @@ from lapis_sim.parts.assembly import Parts
 from lapis_sim.parts.estimates import Estimator, make_estimator
 from lapis_sim.parts.gates.gates import Gates
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
-from lapis_sim.parts.priority.lines import Line, Lines, ResortedLine, SortedLine
+from lapis_sim.parts.priority.lines import LimitedLine, Line, Lines, ResortedLine, SortedLine
 from lapis_sim.parts.priority.score import Score
 from lapis_sim.parts.settings import PartSettings
 from lapis_sim.pools.drone import Drone
@@ -68,6 +68,24 @@ class JobScheduler(Passes):
     :param score_parameters: named numbers for the formula
     """
 
+    # With more than 30 attributes in its dictionary, every call on an object is slower.
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_drones",
+        "_estimator",
+        "_has_gates",
+        "_life",
+        "_lines",
+        "_own_execution",
+        "_own_finish",
+        "_own_match",
+        "_parts",
+        "_recorder",
+        "_score",
+        "_waiting",
+        "context",
+    )
     context: Context
     #: The parts that the policy does not model, each with what to do instead
     unsupported: ClassVar[Mapping[str, str]] = {}
@@ -159,11 +177,12 @@ class JobScheduler(Passes):
         return False
 
     def _new_line(self) -> Line:
+        resorted = LimitedLine if self._parts.limits else ResortedLine
         if self._own_priority:
-            return ResortedLine(self._own_priorities, bool(self._parts.limits))
+            return resorted(self._own_priorities)
         if self._score is None or self._score.is_static:
             return SortedLine(self._score)
-        return ResortedLine(self._score, bool(self._parts.limits))
+        return resorted(self._score)
 
     def _own_priorities(self, jobs: Sequence[Job], now: float) -> list[float]:
         self._scores = dict(zip(jobs, self._score(jobs, now), strict=True)) if self._score else {}
@@ -178,7 +197,7 @@ class JobScheduler(Passes):
         if self._lines is None:
             return [job for job in self._waiting if not self._parts.blocking(job)]
         self._lines.refresh(self._clock.time)
-        return [job for line in self._lines.values() for job in line]
+        return list(self._lines.merged())
 
     # Drones
 
@@ -246,7 +265,7 @@ class JobScheduler(Passes):
     def _take_out(self, job: Job) -> None:
         del self._waiting[job]
         if self._lines is not None:
-            self._lines.of(job).remove(job)
+            self._lines.of(job).drop(job)
         self.on_job_dequeued(job)
 
     def _withdraw(self, job: Job, action: str) -> None:

@@ -19,6 +19,6 @@ def has_own(scheduler: object, *hooks: str) -> bool:
     """Whether one of the methods is not that of the nearest built-in class."""
     parent = next(kind for kind in type(scheduler).__mro__ if kind in _BUILT_IN)
     return any(
-        name in vars(scheduler) or getattr(type(scheduler), name) is not getattr(parent, name)
+        getattr(getattr(scheduler, name), "__func__", None) is not getattr(parent, name)
         for name in hooks
     )

@@ -11,13 +11,23 @@ class Passes:
     Cycles that nobody asks for are skipped, and nothing can tell that they were.
     """
 
-    #: Whether a user's code is in the pass, so that it may wait, and no cycle may be skipped
-    _own_pass = False
+    __slots__ = (
+        "_alarm",
+        "_clock",
+        "_next_cycle",
+        "_own_pass",
+        "_pass_due",
+        "_sleeping",
+        "interval",
+        "stops_at_decision",
+    )
 
     def __init__(self, interval: float) -> None:
         self.interval = interval
         #: Whether a stepped run stops before the next pass that has jobs to decide on
         self.stops_at_decision = False
+        #: Whether a user's code is in the pass, so that it may wait, and no cycle may be skipped
+        self._own_pass = False
         self._pass_due = self._sleeping = False
         self._next_cycle = 0
 

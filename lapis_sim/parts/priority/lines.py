@@ -5,6 +5,8 @@ A loop over a line passes over the jobs that are at a limit. No job may join or 
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from heapq import merge
+from itertools import islice
+from math import inf
 from typing import Any
 
 from sortedcontainers import SortedKeyList
@@ -45,51 +47,48 @@ class SortedLine(Collection[Job]):
             self._by_needs[needs] = SortedKeyList(key=self.places.__getitem__)
         self._by_needs[needs].add(job)
 
-    def remove(self, job: Job) -> None:
+    def drop(self, job: Job) -> None:
         needs = job.conditions.needs if job.conditions else ()
         self._by_needs[needs].remove(job)
         if needs and not self._by_needs[needs]:
             del self._by_needs[needs]
         del self.places[job]
 
-    def refresh(self, now: float) -> None:
+    def refresh(self, now: float, keep_places: bool) -> None:
         pass
 
 
-class ResortedLine(Collection[Job]):
+class ResortedLine(list[Job]):
     """For priorities that change: the jobs are sorted anew for each pass."""
 
-    def __init__(self, priorities: Priorities, is_limited: bool) -> None:
-        self._priorities, self._is_limited = priorities, is_limited
+    def __init__(self, priorities: Priorities) -> None:
+        self._priorities = priorities
         self._arrived: dict[Job, None] = {}
-        self._jobs: list[Job] = []
-
-    def __len__(self) -> int:
-        return len(self._jobs)
-
-    def __contains__(self, job: object) -> bool:
-        return job in self._arrived
-
-    def __iter__(self) -> Iterator[Job]:
-        if self._is_limited:
-            return (job for job in self._jobs if not blocking(job.conditions.needs))
-        return iter(self._jobs)
+        #: Sorts like the line, as of the last `refresh` that kept them
+        self.places: dict[Job, tuple[float, int]] = {}
 
     def add(self, job: Job) -> None:
         self._arrived[job] = None
-        self._jobs.append(job)
+        self.append(job)
 
-    def remove(self, job: Job) -> None:
+    def drop(self, job: Job) -> None:
         del self._arrived[job]
-        self._jobs.remove(job)
+        self.remove(job)
 
-    def refresh(self, now: float) -> None:
-        if len(self._jobs) > 1:
+    def refresh(self, now: float, keep_places: bool) -> None:
+        if len(self) > 1 or (self and keep_places):
             jobs = list(self._arrived)
             scores = self._priorities(jobs, now)
+            if keep_places:
+                self.places = {j: (-s, j.order) for j, s in zip(jobs, scores, strict=True)}
             # A reversed sort keeps equal jobs in their order, too.
             order = sorted(range(len(jobs)), key=scores.__getitem__, reverse=True)
-            self._jobs = [jobs[index] for index in order]
+            self[:] = [jobs[index] for index in order]
+
+
+class LimitedLine(ResortedLine):
+    def __iter__(self) -> Iterator[Job]:
+        return (job for job in super().__iter__() if not blocking(job.conditions.needs))
 
 
 Line = SortedLine | ResortedLine
@@ -109,4 +108,13 @@ class Lines(dict[int, Line]):
 
     def refresh(self, now: float) -> None:
         for line in self.values():
-            line.refresh(now)
+            line.refresh(now, len(self) > 1)
+
+    def place(self, job: Job) -> tuple[float, int]:
+        """Sorts jobs of all lines. One that came since the last `refresh` may go last."""
+        return self.of(job).places.get(job, (inf, job.order))
+
+    def merged(self, most: int | None = None) -> Iterator[Job]:
+        """So many jobs of each line, in one order."""
+        fronts = [islice(line, most) for line in self.values()]
+        return fronts[0] if len(fronts) == 1 else merge(*fronts, key=self.place)

@@ -116,10 +116,20 @@ class Score:
         """The scores of the whole queue, or of any jobs if the formula is static."""
         since = [job.submit_time + job.not_waited for job in jobs] if "z" in self._names else [now]
         shortest = min([job.estimate for job in jobs]) if "l" in self._names else 0.0
-        shares = None if self._parts is None else self._parts.fair_share
-        terms = (cache(shares.factor), cache(shares.usage)) if shares else (None, None)
-        numbers = [float(value) for value in self.parameters.values()]
-        given = (now, now - min(since), shortest, *terms, numbers)
+        factor = usage = None
+        if self._parts is not None:
+            factor, usage = (
+                cache(self._parts.fair_share.factor),
+                cache(self._parts.fair_share.usage),
+            )
+        given = (
+            now,
+            now - min(since),
+            shortest,
+            factor,
+            usage,
+            [*map(float, self.parameters.values())],
+        )
         try:
             scores = self._scores(jobs, *given)
             if not math.isnan(sum(scores)):

@@ -244,6 +244,22 @@ class BackfillScheduler(JobScheduler):
             plan.cancel(job)
             self._hold(plan, job, start)
 
+    def lines_in_turn(self, plan: Calendar) -> Iterable[Collection[Job]]:
+        """The lines, for a pass to go through.
+
+        Where they share limits, their heads first start in one order, and the best head leads.
+        """
+        lines = self._lines
+        if lines is None or len(lines) < 2 or not self._parts.limits:
+            return self.lines.values()
+        open_lines, blocked = list(lines.values()), []
+        while heads := [head for line in open_lines for head in islice(line, 1)]:
+            head = min(heads, key=lines.place)
+            if self.window > 1 or not self.try_start(head, plan):
+                blocked.append(lines.of(head))
+                open_lines = [line for line in open_lines if line is not blocked[-1]]
+        return blocked
+
     def start_in_order(self, plan: Calendar, line: Collection[Job]) -> list[Job]:
         """Start jobs from the front of a line while they fit.
 

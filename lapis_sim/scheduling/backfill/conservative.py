@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from itertools import chain, filterfalse, islice
+from itertools import filterfalse, islice
 from math import inf
 
 from lapis_sim.engine.clock import PROCESS
@@ -35,9 +35,9 @@ class ConservativeScheduler(BackfillScheduler):
 
     def _in_order(self, most: int | None = None) -> Iterable[Job]:
         """So many of each line."""
-        if self._lines is None and most is None:
-            return self._waiting
-        return chain.from_iterable(islice(line, most) for line in self.lines.values())
+        if self._lines is not None:
+            return self._lines.merged(most)
+        return self._waiting if most is None else islice(self._waiting, most)
 
     def _reserve_and_start(self, plan: Calendar) -> bool:
         now, starts = self._clock.time, plan.starts

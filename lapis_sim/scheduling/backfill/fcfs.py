@@ -15,5 +15,5 @@ class FcfsScheduler(BackfillScheduler):
 
     def make_pass(self) -> None:
         plan = self.prepare()
-        for line in self.lines.values():
+        for line in self.lines_in_turn(plan):
             self.start_in_order(plan, line)
