@@ -9,6 +9,7 @@ from lapis_sim.formats.columns import renames
 from lapis_sim.formats.condor_jobs import condor_jobs
 from lapis_sim.formats.dates import Dates
 from lapis_sim.model.trace import Trace
+from lapis_sim.settings.typed import Seconds, convert
 from lapis_sim.support.errors import InputError
 from lapis_sim.workload.selection import settle_limits
 
@@ -19,6 +20,8 @@ def add_job(trace: Trace, fields: Mapping[str, Any], at: float, kill: bool) -> i
     ad: dict[str, Any] = dict(zip(names.values(), fields.values(), strict=True))
     if "qdate" in ad or "remotewallclocktime" not in ad:
         raise InputError("a job that is submitted needs a `runtime`, and takes its time as `at`")
+    for name in ad.keys() & {"remotewallclocktime", "requestwalltime"}:
+        ad[name] = convert(ad[name], Seconds, "submit") if isinstance(ad[name], str) else ad[name]
     row = len(trace)
     ad = {"name": f"added-{len(trace.added) + 1}", "qdate": trace.epoch + at, **ad}
     batch = AdBatch(Path("submit"), [1], [ad], Syntax())

@@ -8,6 +8,8 @@ from lapis_sim.support.errors import InputError
 
 @built_in
 class FcfsScheduler(BackfillScheduler):
+    """Strictly in the order of the queue."""
+
     def attach(self, context: Context) -> None:
         if 0 < self.depth < float("inf") or any(rule.parameter == "depth" for rule in self._rules):
             raise InputError("fcfs does not backfill, so it has no depth; use easy")

@@ -11,7 +11,7 @@ import usim
 
 from lapis_sim.matching.config import read_expression
 from lapis_sim.matching.matchmaker import Matchmaker, Rank
-from lapis_sim.model.job import COMPLETED, KILLED, STARTING, WAITING, Job
+from lapis_sim.model.job import COMPLETED, KILLED, REMOVED, STARTING, WAITING, Job
 from lapis_sim.model.resources import Resources
 from lapis_sim.parts.ledger import Ledger
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
@@ -216,7 +216,7 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             self._unused_core_seconds += (claim.size.cores - job.cores) * (now - job.start_time)
         if self._preemption:
             self._preemption.job_left(job)
-        ended = job.state is COMPLETED or job.state is KILLED
+        ended = job.state in (COMPLETED, KILLED, REMOVED)
         if self._defrag:
             claim.reusable &= claim.drone not in self._defrag.draining
             for drone in job.spanned or (claim.drone,):
