@@ -1,5 +1,6 @@
 """The backfill policies against reference schedules, brute force, and their promises."""
 
+import csv
 import io
 from collections import Counter
 from math import inf
@@ -372,3 +373,11 @@ def test_a_parallel_job_spans_nodes_within_their_memory():
         "rejected"
     ]
     assert result.jobs.select(pl.col("requested_memory")).item() == 12
+
+
+def test_the_reference_log_of_the_repository():
+    """Its waits come from an independent EASY program."""
+    folder = ROOT / "tests" / "reference"
+    with (folder / "hpc.easy.csv").open() as file:
+        expected = {row["job_id"]: float(row["waiting_time"]) for row in csv.DictReader(file)}
+    assert waits_by_id(lapis_sim.run(jobs=folder / "hpc.swf")) == expected

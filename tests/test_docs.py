@@ -1,6 +1,7 @@
 """The manual's examples run, in order, and its reference is complete."""
 
 import re
+import runpy
 import shlex
 import shutil
 from typing import get_type_hints
@@ -53,6 +54,12 @@ def keys_of(kind):
 
 
 def test_every_scenario_key_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
+    manual = "".join(page.read_text() for page in PAGES if page.stem != "reference")
     keys = {*keys_of(Scenario), *(key for n in BUILT_IN for key in defaults_of(find_scheduler(n)))}
     assert [key for key in sorted(keys) if not re.search(rf"[`.\[]{key}[`.\] ]", manual)] == []
+
+
+def test_the_python_reference_is_complete_and_current():
+    maker = runpy.run_path(ROOT / "docs" / "make_reference.py")
+    assert [name for name, thing in maker["public_code"]().items() if not thing.__doc__] == []
+    assert maker["PAGE"].read_text() == maker["page"](), "run python docs/make_reference.py"

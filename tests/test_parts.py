@@ -189,7 +189,7 @@ def test_a_policy_cannot_break_a_rule(part):
 
     jobs, pools, settings, _ = CASES[part]
     with pytest.raises(PolicyError, match=r"is used up|partition q|into a reservation"):
-        on(jobs, pools, Careless, **settings)
+        on(jobs, TWO if part == "limits" else pools, Careless, **settings)
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ class JobDescription(NamedTuple):
 
 
 def describe_job(job: Job) -> JobDescription:
+    """What a job's record says of it, in the terms of JSDL."""
     names = (
         "jobproject applicationname cmd args candidatehosts operatingsystem cpuarchitecture".split()
     )

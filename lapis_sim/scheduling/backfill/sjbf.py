@@ -7,5 +7,7 @@ from lapis_sim.scheduling.hooks import built_in
 
 @built_in
 class SjbfScheduler(EasyScheduler):
+    """EASY that tries the jobs behind the head by ascending estimate."""
+
     def scan_key(self, job: Job) -> float:
         return job.estimate

@@ -1,0 +1,227 @@
+"""Builds the parts of a run from a scenario, and takes what Python code adds to them."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
+from inspect import iscoroutine
+from typing import Any
+
+import msgspec
+
+from lapis_sim.engine.clock import Process
+from lapis_sim.engine.events import Event, repeat
+from lapis_sim.engine.streams import RandomStreams
+from lapis_sim.formats.trace_files import open_traces
+from lapis_sim.formats.traces import TraceCache
+from lapis_sim.model.assumptions import Assumptions
+from lapis_sim.parts.gates.think_time import ThinkTime
+from lapis_sim.pools.building import read_machines
+from lapis_sim.pools.drone import Drone
+from lapis_sim.pools.fleet import Controller, Fleet
+from lapis_sim.pools.group import PoolGroup
+from lapis_sim.pools.pool import Pool, StaticPool
+from lapis_sim.recording.notes import count_unused_input
+from lapis_sim.running.context import Context
+from lapis_sim.running.monitor import Monitor
+from lapis_sim.running.progress import Progress
+from lapis_sim.scenario import Scenario
+from lapis_sim.scheduling import registry
+from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.settings import plugins
+from lapis_sim.support.errors import InputError, suggest
+from lapis_sim.support.process_state import rare_collections
+from lapis_sim.workload.feeder import named_requests
+from lapis_sim.workload.selection import load_trace
+
+#: An `async def` that takes the simulator
+ProcessFunction = Callable[[Any], Process]
+
+
+class Setup:
+    """A `Simulator` before it runs."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        *,
+        scheduler: registry.SchedulerFactory | JobScheduler | None = None,
+        monitors: Iterable[Monitor] = (),
+        processes: Iterable[ProcessFunction] = (),
+        traces: TraceCache | None = None,
+    ) -> None:
+        self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
+        if not scenario.workload.files:
+            raise InputError("there are no jobs: give --jobs FILE, or workload.files in a scenario")
+        self.trace_files = files = open_traces(scenario.workload.files, scenario.workload.columns)
+        #: What Python code added to the run, which `scenario.toml` therefore lacks
+        self._added: list[str] = []
+        self.scheduler = self._build_scheduler(scheduler, files[0].origin)
+        assumptions = Assumptions()
+        pools, self._data = dict(scenario.pools), scenario.data
+        if hasattr(self.scheduler, "build_grid") != (scenario.grid is not None):
+            raise InputError("a [grid] table and the scheduler `grid` go together")
+        if scenario.grid is not None:
+            from lapis_sim.grid.layout import lay_out
+
+            random = RandomStreams(scenario.seed).stream("grid/topology")
+            pools, self._data = lay_out(scenario.grid, pools, self._data, random)
+        machines = read_machines(pools, assumptions)
+        if scenario.procs is not None and not all(pools[name].dynamic for name in machines):
+            raise InputError("the machine comes from `procs` or from static pools, not from both")
+        with rare_collections():
+            trace = load_trace(files, scenario.workload, RandomStreams(scenario.seed), traces)
+        kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
+        self.context = Context(
+            trace, scenario.seed, kill_over, scenario.monitor_interval, scenario.stall_horizon
+        )
+        self.context.recorder.assumptions.add(assumptions)
+        self._think_time = None
+        if scenario.workload.think_time:
+            if scenario.grid is not None:
+                raise InputError("workload.think_time moves submits, which a grid's deadlines fix")
+            self._think_time = ThinkTime(self.context)
+            self.context.recorder.listeners.append(self._think_time)
+        self._connect()
+        self.scheduler.attach(self.context)
+        self._fleet = Fleet(self.scheduler)
+        self.pools = self._fleet.pools
+        if scenario.procs is not None:
+            self._add_machine(scenario.procs)
+        self._fleet.add_from_settings(pools, machines)
+        self._processes = [plugins.load(name, "process") for name in scenario.processes]
+        self._processes += processes
+        self.context.recorder.listeners += [plugins.load(n, "monitor")() for n in scenario.monitors]
+        self.context.recorder.listeners += monitors
+        self._progress = Progress(self.context, scenario.until)
+        #: The named resources that count, once all parts are there
+        self._resources: list[str] | None = None
+        #: What must be closed when the run is over; None before it has begun
+        self._opened: ExitStack | None = None
+        self._is_closed = self._is_advancing = False
+        for event in scenario.events:
+            self._add_scenario_event(event)
+
+    def _connect(self) -> None:
+        data = self._data
+        if self.scenario.grid is not None:
+            return
+        if data.is_simulated:
+            from lapis_sim.data.connection import Connection
+            from lapis_sim.data.sites import Sites
+
+            kills, sites = self.scenario.workload.overrun == "kill", Sites(data, self.context.clock)
+            self.context.connection = Connection(
+                self.context, sites, self.scenario.results.warmup, kills
+            )
+        elif keys := data.differing():
+            raise InputError(f"data.{keys[0]} needs data.remote_throughput or data.links")
+
+    def _add_scenario_event(self, event: Event) -> None:
+        for name, value in event.set.items():
+            if name not in (known := self.scheduler.parameters):
+                raise InputError(f"events: the scheduler has no {name!r}; {suggest(name, known)}")
+            tune = partial(self.scheduler.tune, name, value, "event")
+            repeat(self.context.clock, event.at, event.every, tune)
+        if event.call:
+            self.add_event(plugins.load(event.call, "event"), event.at, event.every)
+
+    def _build_scheduler(
+        self, chosen: registry.SchedulerFactory | JobScheduler | None, origin: str
+    ) -> JobScheduler:
+        given = dict(self.scenario.scheduler)
+        name = given.pop("name", "grid" if self.scenario.grid else registry.DEFAULTS[origin])
+        if isinstance(chosen, JobScheduler):
+            if given or hasattr(chosen, "context"):
+                raise InputError("a ready scheduler serves one run, and takes no scenario settings")
+            scheduler, settings, name = chosen, given, registry.name_of(type(chosen))
+            self._added.append("the scheduler's settings")
+        else:
+            name = name if chosen is None else registry.name_of(chosen)
+            factory = chosen or registry.find_scheduler(name)
+            scheduler, settings = registry.build_scheduler(factory, given)
+        filled_in = {*self.scenario.filled_in, *(settings.keys() - given.keys())} & settings.keys()
+        self.scenario = msgspec.structs.replace(
+            self.scenario, scheduler={"name": name, **settings}, filled_in=tuple(sorted(filled_in))
+        )
+        return scheduler
+
+    def add_pool(
+        self, pool: Pool | PoolGroup, controller: Controller = "queue", **settings: Any
+    ) -> None:
+        """Add a pool whose drones are made for `self.scheduler`.
+
+        :param controller: for a dynamic pool, a name or a class; None leaves the demand to you
+        :param settings: the controller's keyword arguments
+        """
+        self._refuse_if_begun("a pool")
+        self._fleet.add(pool, controller, settings)
+        self._added.append(f"the pool {pool.name}")
+
+    def _add_machine(self, procs: int) -> None:
+        ignored = named_requests(self.context.trace, ())
+        whole = Drone(self.scheduler, {"cores": procs}, None, ignored, name="machine")
+        self._fleet.add(StaticPool(lambda: whole, 1, name="machine"), None, {})
+
+    def add_process(self, process: ProcessFunction) -> None:
+        """Run `await process(simulator)` from the start, until it or the run ends."""
+        self._refuse_if_begun("a process")
+        self._processes.append(process)
+
+    def _refuse_if_begun(self, what: str) -> None:
+        if self._opened is not None:
+            raise RuntimeError(f"{what} must be added before the run begins")
+
+    def add_event(
+        self, action: Callable[[Any], object], at: float, every: float | None = None
+    ) -> None:
+        """Call `action(simulator)` at a time, and then again and again if `every` is given."""
+        if not (at >= self._progress.now and (every is None or every > 0)):
+            raise InputError(f"an event cannot happen at {at} and every {every} seconds")
+
+        def act() -> None:
+            if iscoroutine(outcome := action(self)):
+                self.context.clock.spawn(outcome)
+
+        repeat(self.context.clock, float(at), every, act)
+
+    def add_monitor(self, monitor: Monitor) -> None:
+        """Have the monitor told of every event of the run."""
+        self._refuse_if_begun("a monitor")
+        self.context.recorder.listeners.append(monitor)
+
+    def prepare(self) -> list[str]:
+        """Check what needs all parts, and return the named resources that count."""
+        if self._resources is None:
+            self._resources = self._prepare()
+        return self._resources
+
+    def _prepare(self) -> list[str]:
+        trace, offer = self.context.trace, self.context.offer
+        if not self.pools:
+            procs = max((file.procs for file in self.trace_files if file.procs), default=None)
+            if procs is None:
+                raise InputError("there is no machine: give --pool FILE or --procs N")
+            self._add_machine(procs)
+        resources = named_requests(trace, offer.named)
+        stated = sorted({"memory", "disk", "gpus"}.union(*(shape.total for shape in offer.counts)))
+        for key, names in self._named_resources():
+            for name in names:
+                if name.lower() not in stated and f"request:{name.lower()}" not in trace.numbers:
+                    raise InputError(
+                        f"{key}: there is no resource {name!r}; {suggest(name, stated)}"
+                    )
+        self.scheduler.assemble_parts(self.scenario)
+        moves_data = self._data.is_simulated or self.scenario.grid is not None
+        count_unused_input(self.scheduler, resources, moves_data)
+        if self._think_time:
+            self.context.recorder.assumptions["jobs_with_dependencies_not_followed"] = 0
+        if self.scenario.grid is not None:
+            from lapis_sim.data.sites import Sites
+
+            self.scheduler.build_grid(self.scenario.grid, Sites(self._data, self.context.clock))  # type: ignore[attr-defined]
+        return resources
+
+    def _named_resources(self) -> Iterable[tuple[str, Iterable[str]]]:
+        yield "workload.kill_over", self.context.kill_over
+        for name, pool in self.scenario.pools.items():
+            yield f"pools.{name}.ignore_resources", pool.ignore_resources
