@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
-from math import nan
+from math import inf, nan
 from pathlib import Path
 from typing import Any
 
@@ -94,17 +94,17 @@ class AdBatch(Batch):
             return [nan if value is None else float(value) for value in values]
         return None
 
-    def _evaluated(self, name: str, on_probe: bool = False) -> list[Any]:
+    def _evaluated(self, name: str, waiting: bool = False, on_probe: bool = False) -> list[Any]:
         """The column, with each expression replaced by its value in its own ad.
 
-        On the probe, the ad is as it was before the job ran, and faces a slot.
+        While waiting, the ad is as it was before the job ran. On the probe, it faces a slot.
         """
         values = self.values(name)
         if Expression not in set(map(type, values)):
             return values
         columns = self._inputs(name.lower())
         slot = tuple(_PROBE.values()) if on_probe else ()
-        for outcome in outcomes_among(set(columns)) if on_probe else ():
+        for outcome in outcomes_among(set(columns)) if waiting else ():
             columns[outcome] = [None] * len(self)
         results = self._syntax.results[tuple(columns)]
         for index, sources in enumerate(zip(*columns.values(), strict=True)):
@@ -130,8 +130,17 @@ class AdBatch(Batch):
                 pending |= (set(self.names) if "*" in named else named) - columns.keys()
         return columns
 
-    def reads_slot_or_outcome(self, name: str) -> list[int]:
+    def reads_slot_or_outcome(self, name: str) -> dict[int, float]:
         if Expression not in set(map(type, self.values(name))):
-            return []
-        pairs = zip(self._evaluated(name), self._evaluated(name, on_probe=True), strict=True)
-        return [index for index, (final, probed) in enumerate(pairs) if final != probed]
+            return {}
+        final, probed = self._evaluated(name), self._evaluated(name, waiting=True, on_probe=True)
+        if final == probed:
+            return {}
+        names_slot = not _PROBE.keys().isdisjoint(self._inputs(name.lower()))
+        first = self._evaluated(name, waiting=True) if names_slot else probed
+        amounts = [float(value) if type(value) in (int, float) else 0.0 for value in first]
+        return {
+            index: amounts[index] if on_slot == alone else inf
+            for index, (last, on_slot, alone) in enumerate(zip(final, probed, first, strict=True))
+            if last != on_slot
+        }

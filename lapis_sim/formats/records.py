@@ -114,9 +114,12 @@ class Batch(ABC):
         given = {text for text in set(texts) if text.lower() not in _UNSET}
         return [index for index, text in enumerate(texts) if text in given] if given else []
 
-    def reads_slot_or_outcome(self, name: str) -> list[int]:
-        """The records whose value follows the job's slot, or what the job turned out to use."""
-        return []
+    def reads_slot_or_outcome(self, name: str) -> dict[int, float]:
+        """The records whose value follows the job's slot, or what the job turned out to use.
+
+        Each has its value before the job ran: 0 if it had none, and infinite if the slot decides.
+        """
+        return {}
 
     def fault(self, index: int, name: str, cell: object, cause: str = "is not a number") -> float:
         self.faults.setdefault(index, f"{name} {excerpt(cell)} {cause}")
