@@ -20,6 +20,8 @@ from support import (
 
 import lapis_sim
 
+REMOVED = {"JobStatus": 3, "NumJobStarts": 3, "EnteredCurrentStatus": EPOCH + 4500}
+
 
 def run(history, pool=None, **settings):
     pool = pool if pool is not None else [machine(64)]
@@ -94,6 +96,9 @@ def test_a_job_arrives_when_it_could_first_run():
         ({"LastRemoteWallClockTime": 500}, 500),
         ({"CommittedTime": 500}, 500),
         ({"CompletionDate": EPOCH + 4500, "NumJobStarts": 2}, 500),
+        (REMOVED | {"CompletionDate": 0, "CommittedTime": 0, "LastVacateTime": EPOCH + 3900}, 500),
+        (REMOVED, 500),
+        (REMOVED | {"LastVacateTime": EPOCH + 4500, "EnteredCurrentStatus": EPOCH + 90000}, 500),
         ({"LastRemoteWallClockTime": 500, "CommittedTime": 2300}, 2300),  # it had checkpoints
     ],
 )
@@ -102,6 +107,31 @@ def test_earlier_attempts_are_neither_waiting_nor_running(facts, runtime):
     assert result.jobs.select("execution_time", "recorded_waiting_time").row(0) == (runtime, 1000)
     lost = result.summary["assumptions"]["core_hours_of_earlier_attempts"]
     assert lost == pytest.approx((3500 - runtime) / 3600)
+
+
+def test_a_job_that_was_removed_long_after_it_ran_keeps_its_run_time():
+    job = ad(1, run=300, JobCurrentStartDate=EPOCH, **REMOVED)
+    assert column(run(ads(job)), "execution_time") == [300]
+
+
+@pytest.mark.parametrize(
+    ("at_first", "given", "memory", "is_uncertain"),
+    [
+        ("(ImageSize + 1023) / 1024", 128000, 489, True),
+        ("(ImageSize + 1023) / 1024", 512, 512, False),
+        ("2000", 128000, 2000, True),
+        ("2000", 2048, 2048, False),
+        ("TARGET.Memory / TARGET.Cpus", 4000, 4000, False),
+    ],
+)
+def test_a_slot_that_was_larger_than_the_request_is_not_the_request(
+    at_first, given, memory, is_uncertain
+):
+    request = f"ifThenElse(MemoryUsage =!= undefined, MemoryUsage, {at_first})"
+    job = ad(1, RequestMemory=request, MemoryUsage=489, ImageSize=2000, MemoryProvisioned=given)
+    result = run(ads(job), [machine(8, 32000)])
+    assert result.jobs.select("requested_memory", "final_state").row(0) == (memory, "completed")
+    assert ("jobs_with_uncertain_request" in result.summary["assumptions"]) == is_uncertain
 
 
 def test_requests_that_follow_the_slot_or_the_usage():

@@ -1,7 +1,7 @@
 """Jobs with HTCondor's attribute names: histories, LAPIS's tables and JSON, and mapped tables."""
 
 from collections.abc import Sequence
-from math import isnan, nan
+from math import inf, isnan, nan
 
 from lapis_sim.formats.cells import to_amount, whole_ids
 from lapis_sim.formats.file_lists import read_file_lists
@@ -25,6 +25,8 @@ DATES = (
     "JobCurrentStartDate",
     "JobStartDate",
     "CompletionDate",
+    "EnteredCurrentStatus",
+    "LastVacateTime",
     "Deadline",
     "BeginTime",
     *_RELEASES,
@@ -39,6 +41,8 @@ _WITHOUT_SLOT = {
 }
 _PARALLEL = (8, 11)
 _REMOVED, _COMPLETED = 3, 4
+#: MiB; a dynamic slot has the request rounded up to a multiple of this
+_MEMORY_STEP = 128
 _LABELS = {
     "partition": "Partition",
     "group": "AcctGroup",
@@ -165,8 +169,8 @@ def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
 def _read_run_time(batch: Batch, jobs: JobRecords, starts: Sequence[float]) -> dict[int, float]:
     """The last attempt, and earlier ones whose work was kept. Returns all earlier ones' time."""
     total = last = batch.durations("RemoteWallClockTime")
-    if "JobCurrentStartDate" in batch and "CompletionDate" in batch:
-        spans = [end - start for start, end in zip(starts, batch.times("CompletionDate"))]  # noqa: B905
+    if "JobCurrentStartDate" in batch and (ends := _last_ends(batch, starts)):
+        spans = [end - start for start, end in zip(starts, ends, strict=True)]
         if "RemoteWallClockTime" not in batch:
             total = last = spans
         elif "NumJobStarts" in batch or "JobStartDate" in batch:
@@ -197,6 +201,18 @@ def _read_run_time(batch: Batch, jobs: JobRecords, starts: Sequence[float]) -> d
     return earlier
 
 
+def _last_ends(batch: Batch, starts: Sequence[float]) -> Sequence[float]:
+    """When each last attempt ended, if the file says. A removed job has no CompletionDate."""
+    ends = batch.times("CompletionDate")
+    # A removal may come long after the attempt, so only the wall-clock time makes it safe to use.
+    if "EnteredCurrentStatus" not in batch or "RemoteWallClockTime" not in batch:
+        return ends if "CompletionDate" in batch else ()
+    if all(end > 0 for end in ends):
+        return ends
+    times = zip(starts, *map(batch.times, ("LastVacateTime", "EnteredCurrentStatus")), strict=True)
+    return first_positive(ends, [left if start < left < end else end for start, left, end in times])
+
+
 def _deadlines(batch: Batch, submits: Sequence[float]) -> list[float]:
     """In seconds after the submit."""
     times = zip(batch.times("Deadline"), batch.durations("RelativeDeadline"), submits, strict=True)
@@ -221,12 +237,19 @@ def _requested(batch: Batch, jobs: JobRecords, resource: str, unit: float = 1.0)
     if varying := batch.reads_slot_or_outcome(f"Request{resource}"):
         names = f"{resource}Provisioned", f"MachineAttr{resource}0"
         given, amounts = first_positive(*map(batch.numbers, names)), list(amounts)
-        for index in varying:
-            if not given[index] > 0:
-                jobs.assumed.setdefault("jobs_with_uncertain_request", []).append(index)
-            # A slot's disk is whatever was free, which no later snapshot need offer again.
-            elif not (resource == "Disk" and amounts[index] < given[index]):
+        step = _MEMORY_STEP if resource == "Memory" else 1
+        for index, at_first in varying.items():
+            most = max(at_first, amounts[index])
+            if resource == "Disk" and amounts[index] < given[index]:
+                # A slot's disk is whatever was free, which no later snapshot need offer again.
+                amounts[index] = min(most, given[index]) if most < inf else amounts[index]
+            elif 0 < given[index] < most + step:
                 amounts[index] = given[index]
+            else:
+                jobs.assumed.setdefault("jobs_with_uncertain_request", []).append(index)
+                # A static slot, or a claim that was used again, is larger than the request.
+                if given[index] > 0:
+                    amounts[index] = most
     return amounts
 
 
