@@ -12,6 +12,7 @@ from support import (
     column,
     machine,
     needs_data,
+    refusal,
     simulate,
     slot,
     starts,
@@ -243,6 +244,75 @@ def test_a_busy_slot_without_totals_gets_back_what_its_children_hold():
         4,
         600,
     )
+
+
+NAMED, TYPED = "Name Cpus Memory\n", "Machine SlotType Cpus Memory\n"
+TOTALS = "Name Cpus Memory TotalCpus TotalMemory\n"
+
+
+@pytest.mark.parametrize(
+    ("listed", "sizes"),
+    [
+        (NAMED + "slot1@a 4 40\nslot1_1@a 4 40\n" + NAMED + "slot1@a 0 0\nslot1_2@a 8 80", [8]),
+        (NAMED + "slot1@a 8 80\nslot1_1@a 4 40\nslot1@a 4 40", [8]),
+        (NAMED + "slot1_1@a 2 20\nslot1@a 6 60\nslot1_2@a 3 30\nslot1@a 5 50", [8]),
+        (NAMED + "slot1@a 4 40\nslot1_1@a 4 40\nslot1@a 15 150\nslot1_1@a 1 10", [8]),
+        (TYPED + "a Partitionable 2 20\nb Partitionable 3 30\na Dynamic 6 60", [8, 3]),
+        (TYPED + "a Static 1 10\na Dynamic 4 40\na Dynamic 4 40\na Partitionable 0 0", [1, 8]),
+        ("SlotType Cpus Memory\nPartitionable 2 20\nDynamic 6 60", [8]),
+        ("Name SlotType Cpus Memory\ngpu1@a Partitionable 2 20\ngpu1_1@a Dynamic 6 60", [8]),
+        (TOTALS + "slot1@a 2 20 8 80\nslot1@b 0 0 4 40\nslot1@a 3 30 8 80", [8, 4]),
+        (TOTALS + "slot1@a 2 20 8 80\nslot1_1@a 1 10 8 80", [8]),
+        (TOTALS + "slot1@a 4 40 8 99\nslot2@a 4 40 8 99", [4, 4]),
+        ("Name SlotType Cpus Memory TotalCpus\nslot1@a Static 1 10 8", [1]),
+        ("Name Cpus Memory TotalCpus NumDynamicSlots\nslot1@a 4 40 8 0", [4]),
+        ("Name TotalSlotCpus Memory TotalMemory\nslot1@a 8 20 80", [8]),
+        ("Machine TotalCpus TotalMemory\na 8 80", [8]),
+        (
+            'Name = "slot1@a"\nCpus = 2\nMemory = 20\nChildCpus = { 4,2 }\nChildMemory = { 40,20 }',
+            [8],
+        ),
+    ],
+)
+def test_the_size_of_a_slot_without_totals(listed, sizes):
+    drones = run(ads(ad(1, RequestMemory=1)), write("pool", listed + "\n")).drones
+    assert drones.select("cores", "memory").rows() == [(size, 10 * size) for size in sizes]
+
+
+@pytest.mark.parametrize(
+    ("listed", "cause"),
+    [
+        (TYPED + "a Partitionable 2 20\na Partitionable 2 20\na Dynamic 4 40", "without Name"),
+        (TOTALS + "slot1@a 1 10 8 80\nslot2@a 1 10 8 80", "fewer Cpus than its TotalCpus"),
+        ("Cpus TotalCpus\n1 2\n1 2", "fewer Cpus than its TotalCpus"),
+        ("Machine TotalCpus\na 8\na 8", "TotalCpus"),
+        ("Name Cpus NumDynamicSlots\nslot1@a 2 3", "only what this slot has left"),
+        (NAMED + "slot1_1@a 1 1\nslot1@a 1 1\nslot1_2@a 1 1\nslot1@a 9 1", "listed again"),
+    ],
+)
+def test_a_size_that_the_snapshot_does_not_show_is_not_guessed(listed, cause):
+    message = refusal(write("history", ads(ad(1))), write("pool", listed + "\n"))
+    assert cause in message
+    assert "TotalSlotCpus" in message
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "start"),
+    [
+        ("cpu2", {}, None),
+        ("cpu2", {"TotalSlotMemory": 31900}, None),
+        ("gpu1", {}, 0),
+        ("cpu2", {"TotalSlotGPUs": 1}, 0),
+        ("cpu1", {"TotalSlotGPUs": 1}, 0),
+        ("cpu2", {"TotalSlotMemory": 512000}, 0),
+        ("cpu2", {"TotalSlotCpus": 64}, 0),
+        ("cpu2", {"Start": "TARGET.Owner == Buyer", "Buyer": '"bob"'}, 0),
+    ],
+)
+def test_a_draining_slot_borrows_its_start_only_from_like_machines(name, other, start):
+    draining = slot("slot1@cpu1", TotalSlotMemory=32000, Start="false", Draining="true")
+    working = slot(f"slot2@{name}", TotalSlotMemory=32000, Start='TARGET.Owner == "bob"') | other
+    assert starts(run(ads(ad(1)), write("pool", ads(draining, working)))) == [start]
 
 
 @pytest.mark.parametrize("form", ["long", "json"])

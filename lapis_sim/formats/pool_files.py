@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import inf, isnan
 from pathlib import Path
 
-from lapis_sim.formats import slots
+from lapis_sim.formats import slot_sizes, slots
 from lapis_sim.formats.detect import find_reader, start_of
 from lapis_sim.formats.lookalikes import refuse_lookalike
 from lapis_sim.formats.records import Batch
@@ -20,7 +20,7 @@ from lapis_sim.support.values import Value
 _COLUMNS = frozenset(
     "count totalslotcpus totalslotmemory totalslotdisk sitename name cpus memory disk "
     "cluster_name number_of_nodes cpus_per_node ram_per_node_in_kb "
-    "totalslotgpus gpus_per_node".split()
+    "totalslotgpus gpus_per_node totalcpus totalmemory".split()
 )
 _NOT_A_TIME = re.compile(r"disk|memory|bytes|kb|size|swap|flops|space|id$")
 _YEAR = 365 * 86400
@@ -40,6 +40,13 @@ class Machines:
     real_ad: bool = False
     #: The Unix time at which the ad was written
     snapshot: int | None = None
+    line: int = 0
+
+    @property
+    def slot_name(self) -> str:
+        """In lower case, if the record is one slot, which a joined snapshot may list again."""
+        is_slot = self.count == 1 and (self.real_ad or "@" in self.name)
+        return self.name.lower() if is_slot else ""
 
     def attributes_at(self, epoch: float) -> dict[str, Value]:
         """The attributes, with the snapshot's timestamps moved to the start of the run."""
@@ -58,8 +65,8 @@ def read_pool(path: Path, assumptions: Assumptions) -> list[Machines]:
     if (log := find_swf(path, start)) and log.procs:
         return [Machines(1, {"cores": log.procs}, "machine")]
     refuse_lookalike(path, start)
-    found = without_repeats(_read_machines(path, start, assumptions), {}, assumptions)
-    slots.reopen([each.attributes for each in found if each.real_ad], assumptions)
+    found = _read_machines(path, start, assumptions)
+    slots.reopen([(each.attributes, each.resources) for each in found if each.real_ad], assumptions)
     for each in found:
         if each.real_ad:
             each.snapshot = slots.snapshot_time(each.attributes)
@@ -74,33 +81,34 @@ def _read_machines(path: Path, start: str, assumptions: Assumptions) -> list[Mac
         raise InputError.at(
             path, 1, "not a pool: expected condor_status output, or a table with TotalSlotCPUs"
         )
-    found: list[tuple[int, Machines]] = []
-    carved: dict[str | None, dict[str, Machines]] = {}
+    found: list[Machines] = []
+    whole: list[slot_sizes.Slot] = []
+    carved: list[slot_sizes.Slot] = []
     for batch in reader():
         is_slot = "TotalSlotCpus" in batch or "SlotType" in batch or batch.real_ads
         if ("JobID" in batch and not is_slot) or "RequestCpus" in batch:
             raise InputError.at(path, None, "this looks like a job trace; give it with --jobs")
-        for line, machines in _read(batch):
+        for machines in _read(batch):
             ad = machines.attributes
+            number = len(whole) + len(carved)
+            slot = slot_sizes.Slot(
+                number, machines.line, machines.slot_name, ad, machines.resources
+            )
             if reason := slots.why_no_machine(ad):
                 assumptions[reason] += 1
                 if slots.is_dynamic(ad):
-                    carved.setdefault(slots.parent_of(ad), {})[machines.name] = machines
+                    carved.append(slot)
             else:
-                found.append((line, machines))
-    for line, machines in found:
-        # Without its totals, a partitionable slot shows only what its dynamic slots have left.
-        for child in carved.get(machines.name, {}).values():
-            for name, amount in child.resources.items():
-                if "totalslot" + name.replace("cores", "cpus") not in machines.attributes:
-                    machines.resources[name] = machines.resources.get(name, 0) + amount
-        if machines.resources.get("cores", 0) < 1:
-            raise InputError.at(path, line, "a machine needs TotalSlotCpus of at least 1")
+                found.append(machines)
+                whole.append(slot)
     if not found:
         raise InputError.at(path, None, "the file describes no machine")
-    orphans = carved.keys() - {machines.name for _, machines in found} - {None}
-    assumptions["partitionable_slots_missing"] += len(orphans)
-    return [machines for _, machines in found]
+    assumptions["partitionable_slots_missing"] += slot_sizes.restore(path, whole, carved)
+    found = without_repeats(found, {}, assumptions)
+    for machines in found:
+        if machines.resources.get("cores", 0) < 1:
+            raise InputError.at(path, machines.line, "a machine needs TotalSlotCpus of at least 1")
+    return found
 
 
 def without_repeats(
@@ -109,8 +117,7 @@ def without_repeats(
     """Snapshots that were joined list a slot again. `seen` has the slots so far, by name."""
     kept = []
     for row in rows:
-        is_slot = row.count == 1 and row.name and (row.real_ad or "@" in row.name)
-        if is_slot and seen.setdefault(row.name.lower(), row) is not row:
+        if row.slot_name and seen.setdefault(row.slot_name, row) is not row:
             assumptions["repeated_slots_passed_over"] += 1
         else:
             kept.append(row)
@@ -137,7 +144,7 @@ def _resource_columns(batch: Batch) -> dict[str, list[tuple[str, float]]]:
     }
 
 
-def _read(batch: Batch) -> Iterator[tuple[int, Machines]]:
+def _read(batch: Batch) -> Iterator[Machines]:
     amounts = {
         resource: [(name, unit, batch.numbers(name)) for name, unit in choices]
         for resource, choices in _resource_columns(batch).items()
@@ -150,7 +157,6 @@ def _read(batch: Batch) -> Iterator[tuple[int, Machines]]:
     batch.refuse_faults()
     for index, line in enumerate(batch.lines):
         ad = {name: column[index] for name, column in columns.items() if column[index] is not None}
-        slot_type = str(ad.get("slottype", "")).lower()
         resources = {}
         for resource, choices in amounts.items():
             stated = [(n, unit, values[index]) for n, unit, values in choices]
@@ -161,7 +167,7 @@ def _read(batch: Batch) -> Iterator[tuple[int, Machines]]:
         count = inf if isnan(counts[index]) else counts[index]
         if count < 0 or not (count == inf or count.is_integer()):
             raise InputError.at(batch.path, line, f"{count_name} cannot be {count:g}")
-        machines = Machines(count, resources, names[index], sites[index], ad)
-        machines.partitionable = slot_type != "static" and ad.get("partitionableslot") is not False
+        machines = Machines(count, resources, names[index], sites[index], ad, line=line)
+        machines.partitionable = slots.is_partitionable(ad)
         machines.real_ad = batch.real_ads
-        yield line, machines
+        yield machines

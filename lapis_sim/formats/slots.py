@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain, filterfalse
+from math import log2
 
 from lapis_sim.matching.text import references
 from lapis_sim.model.assumptions import Assumptions
@@ -21,7 +22,7 @@ _MOMENTARY = re.compile(
 #: What goes on changing on a real machine, and here stays as it was
 _FROZEN = re.compile(r".*loadavg|keyboardidle|consoleidle|cpu(is)?busy(time)?")
 _CLOSED_FOR_NOW = ("drained", "matched", "preempting")
-_DYNAMIC_NAME = re.compile(r"(slot\d+)_\d+(@.*)")
+_DYNAMIC_NAME = re.compile(r"([^@]*\d)_\d+(@.*)")
 
 
 def why_no_machine(ad: Ad) -> str | None:
@@ -39,7 +40,17 @@ def is_dynamic(ad: Ad) -> bool:
     """Without SlotType, as in `-af` output, only a name such as slot1_3@host tells."""
     if "slottype" in ad:
         return str(ad["slottype"]).lower() == "dynamic"
-    return ad.get("dynamicslot") is True or parent_of(ad) is not None
+    return ad.get("dynamicslot") is True or bool(re.match(r"slot\d+@", parent_of(ad) or ""))
+
+
+def is_partitionable(ad: Ad) -> bool:
+    is_static = str(ad.get("slottype")).lower() == "static"
+    return not is_static and ad.get("partitionableslot") is not False
+
+
+def startd_of(ad: Ad) -> str:
+    """Whose slot it is. The name says more than Machine, since glideins share a host."""
+    return (str(ad.get("name", "")).partition("@")[2] or str(ad.get("machine", ""))).lower()
 
 
 def parent_of(ad: Ad) -> str | None:
@@ -52,14 +63,17 @@ def is_closed_for_now(ad: Ad) -> bool:
     return closed or str(ad.get("state")).lower() in _CLOSED_FOR_NOW
 
 
-def reopen(ads: Sequence[Ad], assumptions: Assumptions) -> None:
+def reopen(slots: Sequence[tuple[Ad, Mapping[str, float]]], assumptions: Assumptions) -> None:
     """A slot that drains or changes hands says for that moment that it takes no job."""
-    starts: dict[Value, Counter[Any]] = {}
-    for ad in ads:
-        if not is_closed_for_now(ad) and isinstance(start := ad.get("start"), Expression | bool):
-            for company in str(ad.get("machine")), None:
-                starts.setdefault(company, Counter())[start] += start is not False
-    for ad in filter(is_closed_for_now, ads):
+    closed = [slot for slot in slots if is_closed_for_now(slot[0])]
+    starts: dict[Hashable, Counter[tuple[Value, frozenset[str]]]] = {}
+    for ad, resources in slots if closed else ():
+        start = ad.get("start")
+        if not is_closed_for_now(ad) and (start is True or isinstance(start, Expression)):
+            needs = frozenset(filterfalse(_MOMENTARY.fullmatch, _read_by_start(ad) & ad.keys()))
+            for company in _companies(ad, resources):
+                starts.setdefault(company, Counter())[start, needs - {"start"}] += 1
+    for ad, resources in closed:
         was_closed = ad.get("requirements") is False
         if was_closed:
             limited = "withinresourcelimits" in ad
@@ -68,23 +82,47 @@ def reopen(ads: Sequence[Ad], assumptions: Assumptions) -> None:
         drains = ad.get("draining") is True or str(ad.get("state")).lower() == "drained"
         replaced = ad.get("start") is False or (drains and not was_closed)
         if replaced or "start" not in ad:
-            usual = +(starts.get(str(ad.get("machine"))) or starts.get(None) or Counter())
-            ad["start"] = usual.most_common(1)[0][0] if usual else True
+            usual = (
+                starts.get(each, Counter()).most_common() for each in _companies(ad, resources)
+            )
+            fitting = (start for (start, needs), _ in chain(*usual) if needs <= ad.keys())
+            ad["start"] = next(fitting, True)
         assumptions["slots_opened_again"] += was_closed or replaced
-    for ad in ads:
+    for ad, _ in slots:
         broken = type(ad.get("requirements")) is str
         assumptions["slots_that_take_no_job"] += broken or ad.get("start") is False
-        assumptions["slots_with_start_on_frozen_load"] += _reads_load(ad)
+        assumptions["slots_with_start_on_frozen_load"] += any(
+            map(_FROZEN.fullmatch, _read_by_start(ad))
+        )
 
 
-def _reads_load(ad: Ad) -> bool:
+def _companies(ad: Ad, resources: Mapping[str, float]) -> tuple[Hashable, Hashable]:
+    """Keys that slots with one policy are likely to share: on a machine, and in the pool."""
+    # Equal machines report slightly different memory, and disk is whatever is free.
+    size = frozenset(
+        (name, round(log2(amount)) if name == "memory" else amount)
+        for name, amount in resources.items()
+        if amount > 0 and name != "disk"
+    )
+    kind = (
+        size,
+        is_partitionable(ad),
+        *(str(ad.get(name)) for name in ("arch", "opsys", "sitename")),
+    )
+    host = str(ad.get("machine", startd_of(ad))).lower()
+    # Numbered hosts form a series, and cpu1 is not of gpu1's.
+    series, numbers = re.subn(r"\d+", "0", host)
+    return (kind, host, None), (kind, None, series if numbers else "")
+
+
+def _read_by_start(ad: Ad) -> set[str]:
     pending, seen = ["start"], {"start"}
     while pending:
         if isinstance(text := ad.get(pending.pop()), Expression):
             names = {each.name for each in references(text) if each.scope != "target"} - seen
             seen |= names
             pending += names
-    return any(map(_FROZEN.fullmatch, seen))
+    return seen
 
 
 def as_idle(ad: Ad, resources: Mapping[str, float]) -> Ad:
