@@ -6,7 +6,7 @@ from math import ceil, inf
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from lapis_sim.matching.outcomes import while_waiting
+from lapis_sim.matching.outcomes import foresight_warning, while_waiting
 from lapis_sim.matching.text import (
     DRAW_RANGE,
     DRONE_DRAW,
@@ -107,6 +107,9 @@ class JobAttributes:
 
     def _column(self, name: str) -> list[Source]:
         if name not in self._columns:
+            if name in self._trace.revealed:
+                self._trace.revealed.remove(name)
+                self._trace.warnings.append(foresight_warning([name]))
             values = None if name in self._hidden else self._trace.attribute(name)
             shared: dict[Source, Source] = {}
             sources = (to_source(value, True) for value in values or ())

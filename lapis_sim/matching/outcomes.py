@@ -1,7 +1,10 @@
 """What a record says about how its job turned out, which was not known while the job waited."""
 
 import re
+from collections.abc import Iterable
 
+#: In `workload.foresee`
+EVERY_OUTCOME = "*"
 #: `condor_submit` sets these to 0
 _ZERO = (
     "remotewallclocktime remote(user|sys)cpu local(user|sys)cpu cumulative.* committed.* "
@@ -46,3 +49,7 @@ def outcomes_among(names: set[str], origin: str = "htcondor") -> set[str]:
 def while_waiting(name: str) -> str | None:
     """The ClassAd source of an outcome in the ad of a job that has not run yet."""
     return "0" if _is_zero(name) else GROWING.get(name) and f"MY.{GROWING[name]}"
+
+
+def foresight_warning(names: Iterable[str]) -> str:
+    return f"workload.foresee lets expressions see the future: {', '.join(sorted(names))}"

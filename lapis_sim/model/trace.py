@@ -73,6 +73,8 @@ class Trace:
         self.warnings: list[str] = []
         #: The attributes that tell how a job turned out, and that expressions therefore lack
         self.outcomes: set[str] = set()
+        #: Outcomes that expressions may see, and that get a warning once one of them does
+        self.revealed: set[str] = set()
         #: The Unix time at which the clock reads zero
         self.epoch = 0.0
         #: Whether every file holds whole ClassAds, and not chosen columns

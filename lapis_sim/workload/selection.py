@@ -10,6 +10,7 @@ from lapis_sim.engine.streams import RandomStreams
 from lapis_sim.formats.dates import read_date, time_zone
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.traces import Reading, TraceCache, read_traces
+from lapis_sim.matching.outcomes import EVERY_OUTCOME, foresight_warning
 from lapis_sim.model.trace import Trace
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
@@ -124,6 +125,6 @@ def _count_assumptions(trace: Trace) -> None:
 def _reveal(trace: Trace, names: Sequence[str]) -> None:
     if foreseen := trace.outcomes & set(map(str.lower, names)):
         trace.outcomes -= foreseen
-        trace.warnings.append(
-            f"workload.foresee lets expressions see the future: {', '.join(sorted(foreseen))}"
-        )
+        trace.warnings.append(foresight_warning(foreseen))
+    if EVERY_OUTCOME in names:
+        trace.revealed, trace.outcomes = trace.outcomes, set()
