@@ -12,7 +12,7 @@ import polars as pl
 from lapis_sim.analysis.hindrances import hindrance
 from lapis_sim.model.job import REJECTED, REMOVED, WAITING, Job
 from lapis_sim.model.resources import describe
-from lapis_sim.results.result import Result
+from lapis_sim.results.result import FORMAT, Result
 from lapis_sim.running.monitor import Monitor
 from lapis_sim.scenario import Scenario
 from lapis_sim.settings.plugins import built_in_only
@@ -113,10 +113,12 @@ def _replay(result: Result, job: dict[str, Any], until: float) -> "_Watcher":
             limit = max(limit, job["requested_time"])
         again = (cores, limit, trace.owners[row]) == asked and same_ends
     if not again or started != job["starting_time"]:
-        raise InputError(
-            "the replay differs from the run: its input files or code have changed, "
-            "or it had parts that were made in Python"
-        )
+        cause = "its input files or code have changed, or it had parts that were made in Python"
+        if result.summary["format"] < FORMAT:
+            cause = (
+                f"it is from an earlier release, whose rules differ (see the changelog), or {cause}"
+            )
+        raise InputError(f"the replay differs from the run: {cause}")
     return watcher
 
 
