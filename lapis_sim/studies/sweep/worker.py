@@ -10,11 +10,18 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 
 from lapis_sim.studies.sweep.performer import Performer
 from lapis_sim.studies.sweep.task import Outcome, Task
+
+#: The search path may no longer lead to this lapis-sim: its "" follows the working directory.
+_START = (
+    f"import sys; sys.path.insert(0, {str(Path(__file__).parents[3])!a}); import lapis_sim; "
+    f"del sys.path[0]; from {__name__} import serve; serve()"
+)
 
 
 class Workers:
@@ -45,7 +52,7 @@ class Workers:
             return process
         process = subprocess.Popen(
             # With -P it finds modules where the sweep does, and not first in the working directory.
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            [sys.executable, "-P", "-c", _START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
