@@ -3,12 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lapis_sim.matching.outcomes import outcomes_among
-from lapis_sim.matching.text import references
-
-_EXPRESSIONS = (
-    "job_ad machine_ad pre_job_rank post_job_rank preemption_requirements preemption_rank".split()
-)
+from lapis_sim.matching.outcomes import EVERY_OUTCOME
 
 
 def from_format_1(tables: dict[str, Any]) -> None:
@@ -30,13 +25,10 @@ def from_format_1(tables: dict[str, Any]) -> None:
     tables.setdefault("placement", unplaced | {"lifetimes": False})
     for workload in _tables(tables.setdefault("workload", {})):
         workload.setdefault("dependencies", False)
+        # Any ad of the trace or pool may lead to an outcome, so the scenario cannot tell which.
+        workload.setdefault("foresee", [EVERY_OUTCOME])
     for scheduler in _tables(tables.get("scheduler")):
         tables["filled_in"] = [key for key in scheduler if key != "name"]
-        texts = [str(scheduler.get(key, "")) for key in _EXPRESSIONS]
-        named = {reference.name for text in texts for reference in references(text)}
-        foreseen = set().union(*(outcomes_among(named, kind) for kind in ("", "slurm", "swf")))
-        for workload in _tables(tables.setdefault("workload", {})) if foreseen - {"start"} else ():
-            workload.setdefault("foresee", sorted(foreseen - {"start"}))
 
 
 def _tables(*values: Any) -> Iterator[dict[str, Any]]:

@@ -1,10 +1,29 @@
 """No command destroys a result or an input, and no job or machine is stranded."""
 
+import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli, column, job, machine, scenario, simulate, starts, swf, table, write
+from support import (
+    ROOT,
+    ad,
+    ads,
+    cli,
+    column,
+    job,
+    machine,
+    scenario,
+    simulate,
+    slot,
+    starts,
+    swf,
+    table,
+    write,
+)
 
 import lapis_sim
 from lapis_sim import Result, Scenario, Simulator
@@ -177,3 +196,61 @@ def test_a_scenario_of_format_1_keeps_its_meaning():
     assert result.jobs.select("starting_time", "finish_time").rows() == [(0, 400), (None, None)]
     assert lapis_sim.run(write("new.toml", result.scenario_toml)).jobs.equals(result.jobs)
     assert "format = 2" in result.scenario_toml
+
+
+SHORT = "RemoteWallClockTime < 1000"
+
+
+@pytest.mark.parametrize(
+    ("in_job", "in_slot", "machine_ad"),
+    [
+        ({}, {}, f"Requirements = TARGET.{SHORT}"),
+        ({"Short": SHORT}, {}, "Requirements = TARGET.Short"),
+        ({"Requirements": SHORT}, {}, ""),
+        ({}, {"Start": f"TARGET.{SHORT}"}, ""),
+        ({}, {}, 'Requirements = eval(strcat("RemoteWall", "ClockTime")) < 1000'),
+    ],
+)
+def test_expressions_of_format_1_go_on_seeing_outcomes(in_job, in_slot, machine_ad):
+    write("history", ads(ad(1, run=5000, **in_job), ad(2, **in_job)))
+    write("pool", ads(slot("slot1@n", 2, **in_slot)))
+    keys = {"workload.files": ["history"], "pools.a.file": "pool"}
+    keys["scheduler"] = {"name": "classad", "machine_ad": machine_ad}
+    result = lapis_sim.run(Scenario.from_dict(keys | {"format": 1}))
+    assert starts(result) == [None, 0]
+    assert "see the future: remotewallclocktime" in result.summary["warnings"][0]
+    assert starts(lapis_sim.run(write("new.toml", result.scenario_toml))) == [None, 0]
+    assert starts(lapis_sim.run(Scenario.from_dict(keys))) == [0, 0]
+
+
+def test_format_1_warns_of_no_foresight_that_is_not_used():
+    keys = {"format": 1, "workload.files": [table("jobs.csv", [job()])], "procs": 1}
+    result = lapis_sim.run(Scenario.from_dict(keys | {"scheduler": "classad"}))
+    assert result.summary["warnings"] == []
+
+
+def test_explain_names_the_release_when_an_old_result_does_not_replay():
+    simulate([job(0), job(1)], [machine()]).save("out")
+    table("pool.csv", [machine(2)])
+    assert "earlier release" not in cli("explain", "out", 2, status=2)
+    summary = Path("out/summary.json")
+    summary.write_text(json.dumps(json.loads(summary.read_text()) | {"format": 1}))
+    assert "earlier release" in cli("explain", "out", 2, status=2)
+
+
+def test_workers_find_a_lapis_sim_that_was_imported_from_a_folder_since_left():
+    """As in a notebook, where the working directory is on the path."""
+    shutil.copytree(ROOT / "lapis_sim", "checkout/lapis_sim")
+    write("checkout/lapis_sim/own.py", "")
+    swf([(0, 100, 1, 100)], procs=1)
+    write("study.toml", 'workload.files = ["log.swf"]\n[sweep]\nseed = [1]\n')
+    code = "import os; from lapis_sim.cli.main import main; os.chdir('..'); main()"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "sweep", "study.toml", "--out", "out"],
+        cwd="checkout",
+        env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
