@@ -46,7 +46,8 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _SCHEDULER_PATHS: dict[str, Any] = {
     "name": CodeName,
     "estimates": CodeName,
-    "config": FilePath | None,
+    "config": tuple[FilePath, ...] | None,
+    "userprio": FilePath | None,
 }
 #: Tables whose keys are users' names, and so keep their spelling
 _NAMED_TABLES = frozenset(

@@ -46,6 +46,8 @@ _MEMORY_STEP = 128
 _LABELS = {
     "partition": "Partition",
     "group": "AcctGroup",
+    "accounting": "AccountingGroup",
+    "nice": "NiceUser",
     "features": "Constraints",
     "reservation": "Reservation",
     "after": "Dependency",
@@ -59,7 +61,8 @@ _UNUSED = {
     "jobs_with_group_not_applied": ["AcctGroup"],
     "jobs_with_priority_not_applied": ORDERING[:5],
     "jobs_with_nice_user_not_applied": ["NiceUser"],
-    "jobs_with_claim_not_kept_idle": ["KeepClaimIdle", "NextJobStartDelay"],
+    "jobs_with_idle_claim_not_applied": ["KeepClaimIdle"],
+    "jobs_with_next_start_delay_not_applied": ["NextJobStartDelay"],
     "jobs_with_suspended_time_as_run_time": ["CumulativeSuspensionTime"],
     "jobs_that_ran_in_another_pool": ["LastRemotePool", "RemotePool"],
 }
@@ -91,6 +94,10 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
         if name in batch and (values := batch.numbers_if_all_are(name)):
             numbers[name] = values
     jobs.labels = {ours: batch.texts(name) for ours, name in _LABELS.items() if name in batch}
+    if jobs.sources and any(jobs.sources):
+        jobs.labels["schedd"] = jobs.sources
+    if "KeepClaimIdle" in batch and (seconds := batch.numbers_if_all_are("KeepClaimIdle")):
+        numbers["keep_claim"] = [min(each, bounds.TIME) for each in seconds]
     if "BeginTime" in batch:
         begins = zip(batch.times("BeginTime"), submit, strict=True)
         numbers["begin"] = [

@@ -8,7 +8,7 @@ from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError, excerpt
 from lapis_sim.support.values import Expression
 
-_ASSIGNMENT = re.compile(r"\s*(?:\+|MY\.)?([A-Za-z_][\w.]*)\s*=(?![=?!])\s*(.*)", re.I | re.DOTALL)
+ASSIGNMENT = re.compile(r"\s*(?:\+|MY\.)?([A-Za-z_][\w.]*)\s*=(?![=?!])\s*(.*)", re.I | re.DOTALL)
 _BLOCK = re.compile(r"^[ \t]*([\w.]+)[ \t]*@=(\w+)[ \t]*\n(.*?)^[ \t]*@\2[ \t]*$", re.M | re.DOTALL)
 _MACRO = re.compile(r"\$\(([\w.]+)(?::([^()]*))?\)")
 _CALL = re.compile(r'"(?:[^"\\]|\\.)*"|([A-Za-z_]\w*)\s*\(')
@@ -38,7 +38,7 @@ def read_expression(text: str, key: str) -> Expression | None:
     statements = list(_statements(text))
     if not statements:
         return None
-    if not _ASSIGNMENT.match(statements[0]):
+    if not ASSIGNMENT.match(statements[0]):
         text = "Expression = " + " ".join(statements)
     return next(reversed(read_ad(text, key).values()), None)
 
@@ -48,7 +48,7 @@ def read_macros(text: str, separator: str | None = None) -> dict[str, str]:
     macros: dict[str, str] = {}
     for line in _statements(text):
         for statement in filter(None, split(line, separator)) if separator else [line]:
-            assignment = _ASSIGNMENT.match(statement)
+            assignment = ASSIGNMENT.match(statement)
             if assignment is None:
                 raise InputError(
                     f"{excerpt(statement)} is not of the form `Name = expression`, "
@@ -58,14 +58,8 @@ def read_macros(text: str, separator: str | None = None) -> dict[str, str]:
             # `START = $(START) && ...` extends the value so far, which by default is true.
             earlier = macros.pop(name, "true" if name in ("start", "requirements") else "")
             own_macro = re.compile(rf"\$\({re.escape(name)}\)", re.I)
-            macros[name] = _bounded(earlier.join(own_macro.split(assignment[2].strip())))
+            macros[name] = bounded(earlier.join(own_macro.split(assignment[2].strip())))
     return macros
-
-
-def read_dump(text: str) -> dict[str, str]:
-    """The assignments that `condor_config_val -dump` prints, most of which are no expressions."""
-    assignments = map(_ASSIGNMENT.match, _joined(text).split("\n"))
-    return {found[1].lower(): found[2].strip() for found in assignments if found}
 
 
 def expand(text: str, macros: Mapping[str, str]) -> str:
@@ -81,18 +75,18 @@ def expand(text: str, macros: Mapping[str, str]) -> str:
     for _ in range(bounds.EXPRESSION_NESTING):
         if not _MACRO.search(text):
             return text
-        _bounded(text, extra=sum(len(replacement(macro)) for macro in _MACRO.finditer(text)))
+        bounded(text, extra=sum(len(replacement(macro)) for macro in _MACRO.finditer(text)))
         text = _MACRO.sub(replacement, text)
     raise InputError(f"the macros in {excerpt(text)} refer to each other without end")
 
 
-def _bounded(text: str, extra: int = 0) -> str:
+def bounded(text: str, extra: int = 0) -> str:
     if len(text) + extra > bounds.EXPRESSION_LENGTH:
         raise InputError(f"an expression is longer than {bounds.EXPRESSION_LENGTH:,} characters")
     return text
 
 
-def _joined(text: str) -> str:
+def joined(text: str) -> str:
     """Without comments, and with each block or continued line on one line."""
     text = re.sub(r"^[ \t]*#.*\n?", "", text.replace("\r\n", "\n"), flags=re.M)
     text = _BLOCK.sub(lambda block: f"{block[1]} = " + block[3].replace("\n", " "), text)
@@ -102,12 +96,12 @@ def _joined(text: str) -> str:
 def _statements(text: str) -> Iterator[str]:
     """The lines, joined where one plainly goes on in the next."""
     pending = ""
-    for line in filter(str.strip, _joined(text).split("\n")):
+    for line in filter(str.strip, joined(text).split("\n")):
         goes_on = line.lstrip().startswith(("&&", "||", "?", ":")) or pending.endswith(("&&", "||"))
-        if pending and not (goes_on or (is_open(pending) and not _ASSIGNMENT.match(line))):
+        if pending and not (goes_on or (is_open(pending) and not ASSIGNMENT.match(line))):
             yield pending
             pending = ""
-        pending = _bounded(f"{pending} {line}".strip())
+        pending = bounded(f"{pending} {line}".strip())
     if pending:
         yield pending
 

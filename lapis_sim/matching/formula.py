@@ -60,7 +60,7 @@ class PairFormula:
         self._of_job = [attributes.jobs.getter(name) for name in reads.job]
         self._drones, self._of_drone = attributes.drones, reads.drone
 
-    def __call__(self, job: Job, drone: Any) -> Any:
+    def __call__(self, job: Job | None, drone: Any) -> Any:
         self._drones.job = job
         of_drone = [self._drones.get(drone, name) for name in self._of_drone]
-        return self._formula((*[get(job) for get in self._of_job], *of_drone))
+        return self._formula((*[get(job) if job else None for get in self._of_job], *of_drone))

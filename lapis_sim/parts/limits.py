@@ -12,6 +12,7 @@ from lapis_sim.parts.settings import Cap, LimitSettings
 from lapis_sim.settings.typed import convert
 from lapis_sim.support.errors import InputError, excerpt
 from lapis_sim.support.memo import Memo
+from lapis_sim.support.values import Expression
 
 
 @dataclass(slots=True, eq=False)
@@ -50,6 +51,8 @@ class Limits:
         self.concurrency: dict[str, float] = {}
         #: The concurrency limits that jobs have named
         self.named: set[str] = set()
+        #: The rows of the jobs whose concurrency limits depend on the slot
+        self.unjudged: set[int] = set()
         self._allowances: dict[str, Allowance] = {}
         self._listed: Memo[str, Needs] = Memo(self._concurrency_needs)
 
@@ -97,7 +100,10 @@ class Limits:
     def needs(self, job: Job) -> Needs:
         needs = tuple(self._cap_needs(job)) if self._caps else ()
         if self.concurrency and (listed := job.attribute("concurrencylimits")):
-            needs += self._listed[str(listed)]
+            if isinstance(listed, Expression):
+                self.unjudged.add(job.row)
+            else:
+                needs += self._listed[str(listed)]
         return needs
 
     def _cap_needs(self, job: Job) -> Iterator[tuple[Allowance, float]]:
@@ -119,7 +125,8 @@ class Limits:
                     f"ConcurrencyLimits {excerpt(text)} is not a list such as 'a, b:3'"
                 )
             self.named.add(name := found[1])
-            most = self.concurrency.get(name, self.concurrency.get("default", inf))
+            fallbacks = name, f"default_{name.rpartition('.')[0]}", "default"
+            most = next((self.concurrency[n] for n in fallbacks if n in self.concurrency), inf)
             label = f"the concurrency limit {name}"
             allowance = self._allowances.setdefault(label, Allowance(label, most, rejects=False))
             needs[allowance] = needs.get(allowance, 0) + float(found[2] or 1)

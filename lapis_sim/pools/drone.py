@@ -189,6 +189,14 @@ class Drone(Capacity):
         if self.watcher is not None:
             self.watcher(self)
 
+    def set_aside(self, share: Resources, aside: bool) -> None:
+        """Hold resources for no job, or give them back."""
+        (self.take if aside else self.give_back)(share)
+        if self.takes_jobs:
+            self.scheduler.update_drone(self)
+        if self.watcher is not None:
+            self.watcher(self)
+
     def _unbook(self, job: Job) -> None:
         self.give_back(self.jobs.pop(job))
         if self.takes_jobs:

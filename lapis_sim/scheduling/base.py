@@ -302,6 +302,8 @@ class JobScheduler(Queueing):
 
     def finish_run(self, end: float) -> None:
         """The run is over, at the time `end`: the place to add to `context.recorder`."""
+        if unjudged := len(self._parts.limits.unjudged):
+            self._recorder.assumptions["jobs_with_concurrency_limits_not_applied"] = unjudged
         if self._score is not None:
             self._recorder.assumptions["scores_without_a_value"] = self._score.undefined
 

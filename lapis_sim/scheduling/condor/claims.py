@@ -9,16 +9,21 @@ import msgspec
 from lapis_sim.model.job import Job
 from lapis_sim.model.resources import KIB, MIB, Resources
 from lapis_sim.pools.drone import Drone
-from lapis_sim.scheduling.condor.accountant import Submitter
+from lapis_sim.scheduling.condor.submitters import SubmitterQueue
 
 
 class Claim(msgspec.Struct, eq=False, gc=False):
-    submitter: Submitter
+    queue: SubmitterQueue
     drone: Drone
     size: Resources
+    weight: float
     since: float
+    #: The concurrency limits of the jobs that it can take
+    limits: str = ""
     #: False once the claim must end with its job
     reusable: bool = True
+    #: Until when it may wait for a job
+    kept_until: float = 0.0
 
 
 class SlotCutter:
@@ -52,9 +57,8 @@ def _round_up(amount: float, step: float) -> float:
 
 
 @contextmanager
-def seen_as_slot(claim: Claim) -> Iterator[Drone]:
-    """The drone with the claim's size as its free amounts, like the ad of a dynamic slot."""
-    drone, size = claim.drone, claim.size
+def seen_as_slot(drone: Drone, size: Resources) -> Iterator[Drone]:
+    """The drone with a claim's size as its free amounts, like the ad of a dynamic slot."""
     free = drone.free_cores, drone.free_memory, drone.free_disk, drone.free_named
     drone.free_cores = size.cores
     drone.free_memory = size.memory if drone.free_memory < inf else inf

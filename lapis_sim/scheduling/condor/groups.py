@@ -15,6 +15,7 @@ class GroupSettings(Settings, frozen=True, kw_only=True):
     quota: Quantity | None = None
     dynamic_quota: Fraction | None = None
     accept_surplus: bool | None = None
+    autoregroup: bool | None = None
     priority_factor: Factor | None = None
 
     def __post_init__(self) -> None:
@@ -42,8 +43,18 @@ class Groups:
     """A tree by dotted names, which are taken in any letter case."""
 
     def __init__(
-        self, settings: Mapping[str, GroupSettings], accept_surplus: bool, oversubscribe: bool
+        self,
+        settings: Mapping[str, GroupSettings],
+        accept_surplus: bool,
+        oversubscribe: bool,
+        autoregroup: bool = False,
     ) -> None:
+        #: The groups whose submitters compete once more, with those that have no group
+        self.regrouping = {
+            name.lower()
+            for name, own in settings.items()
+            if (autoregroup if own.autoregroup is None else own.autoregroup)
+        }
         self._oversubscribe = oversubscribe
         self._groups = {ROOT: _Group(GroupSettings(), True)}
         for name, own in sorted((name.lower(), own) for name, own in settings.items()):
@@ -61,7 +72,7 @@ class Groups:
 
     def group_of(self, dotted: str) -> str:
         """The deepest group with which a name such as `physics.cms.alice` begins."""
-        name = dotted.lower()
+        name = dotted.lower().rpartition(".")[0]
         while name not in self._groups:
             name = name.rpartition(".")[0]
         return name
@@ -76,6 +87,18 @@ class Groups:
     def allowance(self, name: str) -> float:
         """Its quota or, with the surplus that it got at the last allocation, more."""
         return max(self._groups[name].quota, self._groups[name].allocation)
+
+    def most(self, name: str, usage: Mapping[str, float]) -> float:
+        """Its allowance, within the quotas of all groups above it that take no surplus."""
+        most, above = self.allowance(name), name
+        while above != ROOT:
+            group = self._groups[above]
+            if not group.accepts_surplus:
+                held = sum(n for each, n in usage.items() if f"{each}.".startswith(f"{above}."))
+                left = (group.settings.quota or group.subtree_quota) - held
+                most = min(most, usage.get(name, 0) + max(left, 0))
+            above = above.rpartition(".")[0]
+        return most
 
     def allocate(self, cores: float, demand: Mapping[str, float]) -> dict[str, float]:
         """Demand and allocations include what is claimed already."""
@@ -94,11 +117,12 @@ class Groups:
         left = max(quota - static, 0) / max(fractions, 1)
         for child in group.children:
             own = child.settings
-            self._assign_quotas(
-                child, min((own.quota or 0) * scale + (own.dynamic_quota or 0) * left, quota)
-            )
+            share = (own.quota or 0) * scale + (own.dynamic_quota or 0) * left
+            self._assign_quotas(child, share if quota > 0 else 0.0)
         group.subtree_quota = quota
         group.quota = max(quota - sum(child.subtree_quota for child in group.children), 0)
+        if self._oversubscribe and group is not self._groups[ROOT]:
+            group.quota = quota
 
     def _share_upward(self, group: _Group) -> float:
         """Surplus goes to siblings first; returns what the subtree cannot use."""

@@ -1,39 +1,32 @@
-"""`htcondor`: negotiation by fair share, with claims that outlast their jobs."""
+"""`htcondor`: the negotiator, which matches slots to submitters by fair share."""
 
 from array import array
 from collections.abc import Collection, Iterator
-from contextlib import nullcontext
 from math import inf
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import usim
 
 from lapis_sim.matching.config import read_expression
 from lapis_sim.matching.matchmaker import Matchmaker, Rank
-from lapis_sim.model.job import COMPLETED, KILLED, REMOVED, STARTING, WAITING, Job
+from lapis_sim.model.job import STARTING, WAITING, Job
 from lapis_sim.model.resources import Resources
-from lapis_sim.parts.ledger import Ledger
-from lapis_sim.parts.placement.pieces import NoMatch, Placement
+from lapis_sim.parts.placement.pieces import Placement
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.base import Hindrance
-from lapis_sim.scheduling.condor import site_config
-from lapis_sim.scheduling.condor.accountant import BEST_PRIORITY, Submitter
-from lapis_sim.scheduling.condor.claims import Claim, SlotCutter, seen_as_slot
-from lapis_sim.scheduling.condor.classad import CondorClassadJobScheduler
-from lapis_sim.scheduling.condor.cycles import CycleTimer
+from lapis_sim.scheduling.condor.claimed_ads import ClaimedAds
 from lapis_sim.scheduling.condor.defrag import Defrag
-from lapis_sim.scheduling.condor.groups import Groups
-from lapis_sim.scheduling.condor.job_clusters import JobClusters
-from lapis_sim.scheduling.condor.negotiation import Negotiation, Slice
+from lapis_sim.scheduling.condor.negotiation import Negotiation, Slice, group_sort
+from lapis_sim.scheduling.condor.preemption import Preemption
+from lapis_sim.scheduling.condor.schedd import Schedds, free_part
 from lapis_sim.scheduling.condor.settings import POST_JOB_RANK, PRE_JOB_RANK, NegotiatorSettings
-from lapis_sim.scheduling.condor.submitters import PRIORITIES, Submitters
+from lapis_sim.scheduling.condor.slot_policy import SlotPolicy
+from lapis_sim.scheduling.condor.submitters import PRIORITIES, SubmitterQueue
 from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.settings.typed import convert
 
-if TYPE_CHECKING:
-    from lapis_sim.scheduling.condor.preemption import Preemption
+_UNSEEN = "no slot that could run it meets scheduler.slot_constraint"
 
 
 def _single_precision(number: float) -> float:
@@ -41,28 +34,28 @@ def _single_precision(number: float) -> float:
 
 
 @built_in
-class HTCondorScheduler(CondorClassadJobScheduler):
+class HTCondorScheduler(Schedds):
     """Takes the settings of `classad`, and those of `NegotiatorSettings`."""
 
+    __slots__ = ("_defrag", "_matched", "_policy", "_preemption", "_weights", "pool_weight")
     unsupported: ClassVar = {"scores": "it orders jobs by fair share; use classad for a score"}
 
     @classmethod
     def complete_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
         if not given.get("config"):
             return given
-        return site_config.with_knobs(given, site_config.read_knobs(Path(given["config"])))
+        from lapis_sim.scheduling.condor.site_config import SiteConfig
+
+        return SiteConfig(given["config"]).complete(given)
 
     def __init__(
         self,
         job_queue: usim.Queue[Job] | None = None,
         **settings: Annotated[Any, NegotiatorSettings],
     ) -> None:
-        own = {
-            name: settings.pop(name)
-            for name in NegotiatorSettings.__struct_fields__
-            if name in settings
-        }
-        self.settings: NegotiatorSettings = convert(own, NegotiatorSettings, "scheduler")
+        fields = NegotiatorSettings.__struct_fields__
+        own = {name: settings.pop(name) for name in fields if name in settings}
+        self.settings = convert(own, NegotiatorSettings, "scheduler")
         ranks: dict[str, Any] = {
             "pre_job_rank": self.settings.pre_job_rank,
             "post_job_rank": self.settings.post_job_rank,
@@ -73,49 +66,28 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             read_expression(getattr(self.settings, key), f"scheduler.{key}")
             for key in ("preemption_requirements", "preemption_rank")
         ]
-        self._groups = Groups(
-            self.settings.groups, self.settings.accept_surplus, self.settings.quota_oversubscription
-        )
-        self._cutter = SlotCutter(self.settings.memory_quantum, self.settings.disk_quantum)
-        self._worklife = inf if self.settings.claim_worklife < 0 else self.settings.claim_worklife
-        #: Of the running jobs, and those whose job has ended in this instant
-        self._claims: dict[Job, Claim] = {}
-        self._vacant: list[Claim] = []
-        self._reused: Claim | None = None
-        #: Drones that are out of the negotiator's sight until the cycle ends
-        self._matched: list[tuple[Submitter, Drone]] = []
-        self._pool_cores = 0
-        self._unused_core_seconds = 0.0
+        group_sort(self.settings.group_sort)
+        #: Drones that are out of the negotiator's sight until the cycle ends, with their limits
+        self._matched: list[tuple[SubmitterQueue, Drone, str]] = []
+        #: Of each drone that the negotiator sees, what it adds to the pool
+        self._weights: dict[Drone, float] = {}
+        self.pool_weight = 0.0
+        self._policy: SlotPolicy | None = None
+        #: None unless a job could be preempted
         self._preemption: Preemption | None = None
-        self._preempts = False
+        self._defrag: Defrag | None = None
 
     def attach(self, context: Context) -> None:
         super().attach(context)
-        settings = self.settings
-        self._submitters = Submitters(context, settings, self._groups)
-        self._ledger: Ledger[Submitter] = Ledger(
-            context.clock, settings.priority_halflife, settings.interval, BEST_PRIORITY
-        )
-        self._timer = CycleTimer(
-            context.clock, settings.interval, settings.cycle_delay, self.request_pass
-        )
-        self._defrag = None
-        if "concurrencylimits" in context.trace.attribute_names:
-            self._parts.limits.add_concurrency(settings.concurrency_limits)
-        if settings.defrag.machines_per_hour:
-            self._defrag = Defrag(
-                settings.defrag, context, self._drones, self._retirement, self._offer
-            )
-        self._claimed_cores = context.recorder.add_column("claimed_cores")
-
-    def job_added(self, row: int) -> None:
-        super().job_added(row)
-        if self._submitters.add(row):
-            self._matchmaker = None
+        if (defrag := self.settings.defrag).machines_per_hour:
+            self._defrag = Defrag(defrag, context, self._drones, self._retirement, self._offer)
 
     def applied_facts(self) -> Collection[str]:
         has_priorities = any(name in self.context.trace.numbers for name in PRIORITIES)
-        return ["priority"] * has_priorities + ["group"] * bool(self._groups)
+        knows_groups = bool(self._groups or self.settings.config)
+        return (
+            ["nice_user", "idle_claim"] + ["priority"] * has_priorities + ["group"] * knows_groups
+        )
 
     def on_room_changed(self) -> None:
         if self._waiting:
@@ -139,33 +111,55 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             for rank in super()._ranks()
         ]
 
-    def _index_for(self, matchmaker: Matchmaker) -> None:
-        for submitter in self._submitters.all.values():
-            submitter.jobs = JobClusters()
-        super()._index_for(matchmaker)
-        for drone in self._defrag.draining if self._defrag else ():
-            self._ranked.remove(drone)
-        if self.settings.preemption or self._defrag:
-            from lapis_sim.scheduling.condor.preemption import Preemption
+    # Slots
 
-            self._preemption = Preemption(
-                self.context,
-                self._new_attributes(),
+    def _index_for(self, matchmaker: Matchmaker) -> None:
+        super()._index_for(matchmaker)
+        ads = ClaimedAds(
+            self.context, self._new_attributes(), self._claims, self._accountant, self._groups
+        )
+        self._policy = SlotPolicy(self.context, self.settings, ads, self._claims, self._policy)
+        self._weights, self.pool_weight, self._preemption = {}, 0.0, None
+        for drone in self._drones:
+            self._admit(drone, self._policy)
+        for queue in self._submitters.queues:
+            queue.idle_weight = sum(self._demand(job) for job, _ in queue.jobs.in_order())
+        if self.settings.preemption:
+            requirements, preference = self._preemption_expressions
+            preemption = Preemption(
+                self._clock,
+                ads,
                 self._claims,
                 self._ranks(),
-                self._preemption_expressions[0],
-                self._preemption_expressions[1],
-                self.settings.retirement_time,
+                requirements,
+                preference,
+                self._retirement,
             )
-            self._preempts = self.settings.preemption and self._preemption.is_possible
-            for job, claim in self._claims.items():
-                self._preemption.job_started(job, claim.drone)
+            self._preemption = preemption if preemption.is_possible else None
+            for job, claim in self._claims.items() if self._preemption else ():
+                preemption.job_started(job, claim.drone)
+
+    def _admit(self, drone: Drone, policy: SlotPolicy) -> None:
+        if policy.is_seen(drone):
+            whole = self.context.offer.shape_of(drone)
+            self._weights[drone] = policy.counts(drone) * policy.weight(drone, free_part(whole))
+            self.pool_weight += self._weights[drone]
+        if drone not in self._weights or (self._defrag and drone in self._defrag.draining):
+            self._ranked.remove(drone)
+
+    def _weight(self, drone: Drone, size: Resources) -> float:
+        return self._policy.weight(drone, size) if self._policy else size.cores
+
+    def _demand(self, job: Job) -> float:
+        if self._policy is None or not self._policy.has_weights:
+            return job.cores
+        return self._policy.weight(self.context.offer.drones[0], job)
 
     def _retirement(self, job: Job) -> float:
-        return self._preemption.retirement(job) if self._preemption else job.start_time
+        return self._policy.retirement(job) if self._policy else job.start_time
 
     def _offer(self, drone: Drone, offered: bool) -> None:
-        if offered and drone in self._drones and self._matchmaker is not None:
+        if offered and drone in self._weights and self._matchmaker is not None:
             self._ranked.add(drone)
             self._timer.ask()
         elif not offered:
@@ -173,64 +167,36 @@ class HTCondorScheduler(CondorClassadJobScheduler):
 
     def register_drone(self, drone: Drone) -> None:
         super().register_drone(drone)
-        self._pool_cores += drone.cores
+        if self._matchmaker is not None and self._policy is not None:
+            self._admit(drone, self._policy)
         if self._waiting:
             self._timer.ask()
 
     def unregister_drone(self, drone: Drone) -> None:
-        self._pool_cores -= drone.cores * (drone in self._drones)
+        self.pool_weight -= self._weights.pop(drone, 0.0)
         super().unregister_drone(drone)
         if self._defrag:
             self._defrag.stop(drone)
 
-    def _file(self, job: Job, matchmaker: Matchmaker) -> None:
-        place = self._submitters.places[job.row]
-        self._submitters.of(job).jobs.add(job, matchmaker.view(job), place)
-
-    def on_job_queued(self, job: Job) -> bool:
-        super().on_job_queued(job)
-        self._submitters.of(job).idle_cores += job.cores
-        self._timer.ask(for_submit=job.drone is None)
-        return False
-
     def on_job_dequeued(self, job: Job) -> None:
-        submitter = self._submitters.of(job)
-        submitter.idle_cores -= job.cores
-        if self._matchmaker is not None:
-            submitter.jobs.remove(job)
-        if job.state is not STARTING:
-            return
-        claim, self._reused = self._reused, None
-        if claim is None:
-            size = job if job.spanned else job.drone.jobs[job]
-            claim = Claim(submitter, job.drone, size, self._clock.time, not job.spanned)
-            self._ledger.charge(submitter, size.cores)
-        self._claims[job] = claim
-        self._claimed_cores[job.row] = claim.size.cores
-        if self._preempts and self._preemption:
+        Schedds.on_job_dequeued(self, job)
+        if self._preemption and job.state is STARTING:
             self._preemption.job_started(job, job.drone)
+        if self._policy and self._policy.evicts and job.state is STARTING:
+            self._policy.job_started(job)
 
     def on_drones_freed(self, job: Job) -> None:
-        claim, now = self._claims.pop(job), self._clock.time
-        if claim.size.cores > job.cores and job.state is not STARTING:
-            self._unused_core_seconds += (claim.size.cores - job.cores) * (now - job.start_time)
         if self._preemption:
             self._preemption.job_left(job)
-        ended = job.state in (COMPLETED, KILLED, REMOVED)
+        if self._policy and self._policy.evicts:
+            self._policy.job_left(job)
         if self._defrag:
-            claim.reusable &= claim.drone not in self._defrag.draining
-            for drone in job.spanned or (claim.drone,):
+            self._claims[job].reusable &= job.drone not in self._defrag.draining
+            for drone in job.spanned or (job.drone,):
                 self._defrag.job_left(drone)
-        if ended and claim.reusable and now - claim.since < self._worklife:
-            self._vacant.append(claim)
-            self.request_pass()
-        else:
-            self._release(claim)
+        Schedds.on_drones_freed(self, job)
 
-    def _release(self, claim: Claim) -> None:
-        self._ledger.charge(claim.submitter, -claim.size.cores)
-        if self._waiting:
-            self._timer.ask()
+    # Cycles
 
     def make_pass(self) -> None:
         if self._vacant:
@@ -238,138 +204,124 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         if self._timer.begin_if_due():
             self._negotiate()
 
-    def _reuse_claims(self) -> None:
-        self.matchmaker.time_passed()
-        claims, self._vacant = self._vacant, []
-        for claim in claims:
-            drone, job = claim.drone, None
-            if claim.submitter.idle_cores and drone in self._ranked and drone.has_room(claim.size):
-                job = self._next_job(claim.submitter, drone, claim)
-            if job is None:
-                self._release(claim)
-            else:
-                self._reused = claim
-                self.start(job, drone, claim.size)
-        # A limit that a job has left can let another submitter's job in.
-        if self._parts.limits and self._waiting:
-            self._timer.ask()
-
-    def _next_job(
-        self, submitter: Submitter, drone: Drone, claim: Claim | None = None
-    ) -> Job | None:
-        """The submitter's first job that can run in the claim, or else in what is free."""
-        if claim is None:
-            room = Resources(
-                drone.free_cores,
-                drone.free_memory,
-                drone.free_disk,
-                tuple(drone.free_named.items()),
-            )
-        else:
-            room = claim.size
-        kind = self.matchmaker.kind(drone)
-        for job, view in submitter.jobs.within(room, every_job=self._own_match):
-            if not view.admits[kind]:
-                continue
-            if job.conditions is not None and (job.nodes > 1 or self._parts.blocking(job)):
-                continue
-            if view.accepts is not None:
-                with seen_as_slot(claim) if claim else nullcontext():
-                    if not view.accepts(job, drone):
-                        continue
-            if not self._own_match or self._matched_by_hook(job, [[[drone]]]) is drone:
-                return job
-        return None
-
-    def _matched_by_hook(self, job: Job, candidates: Any) -> Placement | None:
-        try:
-            return self._match_job(job, candidates)
-        except NoMatch:
-            return None
-
     def _negotiate(self) -> None:
         matchmaker, now, waiting = self._catch_up(), self._clock.time, len(self._waiting)
-        self._ledger.update()
-        known = self._submitters.all.values()
-        present = [each for each in known if each.idle_cores or each in self._ledger.active]
+        accountant = self._accountant
+        accountant.begin_cycle()
+        queues = [queue for queue in self._submitters.queues if queue.idle or queue.running]
+        present = dict.fromkeys(queue.submitter for queue in queues) | accountant.active
         Negotiation(
-            present,
-            self._pool_cores,
-            self._serve,
-            lambda: self._preempts or self._own_match or not self._ranked.empty(),
-            lambda submitter: self.context.random.draw(submitter.name, now),
-        ).run(self._groups)
-        self._fill_leftovers()
+            self, self.settings, accountant, lambda each: self.context.random.draw(each.name, now)
+        ).run(queues, self._groups)
+        slots, self._matched = self._matched, []
+        for _, drone, _ in slots:
+            self._ranked.add(drone)
+        if self.settings.claim_leftovers:
+            self._fill_leftovers(slots)
         self._submitters.sample(present)
-        unknown = matchmaker.reads_clock or self._preempts or self._own_pass
-        if self._waiting and (unknown or len(self._waiting) != waiting):
+        unknown = matchmaker.reads_clock or self._preemption or self._own_pass
+        if accountant.unchecked or (self._waiting and (unknown or len(self._waiting) != waiting)):
             self._timer.ask()
 
-    def _serve(self, submitter: Submitter, piece: Slice) -> None:
-        """Match the submitter's jobs, in their order, until its slice of the pie is used up."""
-        ranked, consuming = self._ranked, self.settings.consumption_policy
-        ranked.over_limit = False
-        for job, placement in (
-            self._matches(submitter, piece) if piece.most >= 1 or self._preempts else ()
-        ):
-            whole = (
-                placement
-                if isinstance(placement, Drone) and not (consuming and placement.partitionable)
-                else None
-            )
-            cost = whole.free_cores if whole else job.cores
-            if cost > piece.most:
-                piece.exhausted = True
-            else:
-                piece.used += cost
-                self._claim(submitter, job, placement, whole)
-                ranked.core_limit = inf if consuming else piece.most
-                if piece.most < 1 and not self._preempts:
-                    break
-        piece.exhausted |= ranked.over_limit or piece.most < 1
-        ranked.core_limit = inf
+    def has_slots(self) -> bool:
+        return bool(self._preemption) or self._own_match or not self._ranked.empty()
 
-    def _claim(
-        self, submitter: Submitter, job: Job, placement: Placement, whole: Drone | None
+    def lightest_slot(self) -> float:
+        """As the cycle found them. A partitionable slot that is used up weighs nothing."""
+        weights, now = [], self._clock.time
+        for drone in self._weights:
+            if drone.partitionable and all(self._claims[job].since < now for job in drone.jobs):
+                if not drone.free_cores:
+                    return self._weight(drone, free_part(drone))
+                weights.append(self._weight(drone, free_part(drone)))
+            elif not drone.partitionable:
+                weights.append(self._weights[drone])
+        return min([*weights, *(claim.weight for claim in self._claims.values())], default=0.0)
+
+    def serve(self, queue: SubmitterQueue, piece: Slice) -> None:
+        """Match the queue's jobs, in their order, until its slice of the pie is used up."""
+        ranked, consuming, schedd = self._ranked, self.settings.consumption_policy, queue.schedd
+        by_rank = piece.by_rank and self._preemption is not None
+        if schedd.used >= schedd.limit or (piece.is_used_up and not by_rank):
+            return
+        ranked.over_limit, hidden = False, self._dear_slots()
+        self._bound(piece, hidden)
+        for job, placement in self._matches(queue, piece):
+            if placement is not None:
+                self._match(queue, job, placement, piece, consuming)
+            if schedd.used >= schedd.limit or (piece.is_used_up and not by_rank):
+                break
+            self._bound(piece, hidden)
+        piece.exhausted |= ranked.over_limit
+        ranked.core_limit = inf
+        for drone in [drone for drone, weight in hidden.items() if weight is None]:
+            ranked.add(drone)
+
+    def _dear_slots(self) -> dict[Drone, float | None]:
+        """Where weights are not cores, those of the slots on offer."""
+        if self.settings.consumption_policy or not (self._policy and self._policy.has_weights):
+            return {}
+        offered = (d for d in self._weights if d.free_cores and d in self._ranked)
+        return {drone: self._weight(drone, free_part(drone)) for drone in offered}
+
+    def _bound(self, piece: Slice, slots: dict[Drone, float | None]) -> None:
+        """Keep the search from slots that cost too much. Those that are hidden get None."""
+        most = piece.most(idle=True)
+        self._ranked.core_limit = inf if slots or self.settings.consumption_policy else most
+        for drone, weight in slots.items():
+            if weight is not None and weight > most and drone.free_cores and drone in self._ranked:
+                slots[drone], piece.exhausted = None, True
+                self._ranked.remove(drone)
+
+    def _match(
+        self, queue: SubmitterQueue, job: Job, placement: Placement, piece: Slice, consuming: bool
     ) -> None:
-        """Start the job. A `whole` slot is the submitter's until the cycle ends."""
-        size = self._cutter.size(job, placement) if isinstance(placement, Drone) else None
+        """Start the job. Without a consumption policy, its whole slot is taken for the cycle."""
+        drone = placement if isinstance(placement, Drone) else None
+        size = self._cutter.size(job, drone) if drone else None
+        whole = drone if drone and drone.partitionable and not consuming else None
+        cost = (
+            self._weight(drone, free_part(drone) if whole else size)
+            if drone and size
+            else self._demand(job)
+        )
+        if cost > piece.most(idle=True):
+            piece.exhausted = True
+            return
+        piece.used += cost
+        piece.idle_used += cost
+        self._accountant.charge(queue.submitter, cost)
         self.start(job, placement, size)
         if whole is not None and whole.free_cores and whole in self._ranked:
             self._ranked.remove(whole)
-            self._matched.append((submitter, whole))
+            self._matched.append((queue, whole, self._limits_for_claim(job)))
 
-    def _fill_leftovers(self) -> None:
-        """The schedd claims what is left of each matched slot, a job for each slot in turn."""
-        slots, self._matched = self._matched, []
-        for _, drone in slots:
-            self._ranked.add(drone)
-        while slots and self.settings.claim_leftovers:
-            filling, slots = slots, []
-            for submitter, drone in filling:
-                if job := self._next_job(submitter, drone):
-                    self.start(job, drone, self._cutter.size(job, drone))
-                    if drone.free_cores:
-                        slots.append((submitter, drone))
-
-    def _matches(self, submitter: Submitter, piece: Slice) -> Iterator[tuple[Job, Placement]]:
-        if self.autocluster and not (self._own_match or self._preempts):
-            yield from submitter.jobs.matches(self._ranked)
+    def _matches(
+        self, queue: SubmitterQueue, piece: Slice
+    ) -> Iterator[tuple[Job, Placement | None]]:
+        """Each job that finds an idle place; or, with None, that has taken a claimed one."""
+        if self.autocluster and not (self._own_match or self._preemption):
+            yield from queue.jobs.matches(self._ranked)
             return
         if self._preemption:
-            self._preemption.new_turn(submitter)
-        for job, cluster in submitter.jobs.in_order():
-            if job.state is WAITING and not self._parts.blocking(job):
-                self._ranked.core_limit = inf if self.settings.consumption_policy else piece.most
+            self._preemption.new_turn(queue.submitter)
+        failed = set()
+        for job, cluster in queue.jobs.in_order():
+            if job.state is WAITING and cluster not in failed and not self._parts.blocking(job):
                 placement = self._matched_by_hook(job, self._all_drones())
-                if not self._preempt_for(job, cluster, placement, piece) and placement:
+                if self._preempt_for(job, cluster, placement, piece):
+                    yield job, None
+                elif placement:
                     yield job, placement
+                elif self.autocluster and not (self._own_match or self._ranked.depends_on_load):
+                    failed.add(cluster)
 
     def _preempt_for(self, job: Job, cluster: Any, idle: Placement | None, piece: Slice) -> bool:
         """Take a claimed slot for the job, if there is one that is a better match than `idle`."""
-        if not self._preempts or self._preemption is None:
+        if self._preemption is None:
             return False
-        victim, too_dear = self._preemption.victim(job, cluster, self._may_take, idle, piece.most)
+        most = piece.most(idle=False)
+        victim, too_dear = self._preemption.victim(job, cluster, self._may_take, idle, most)
         piece.exhausted |= too_dear
         if victim is None:
             return False
@@ -377,11 +329,13 @@ class HTCondorScheduler(CondorClassadJobScheduler):
         claim.reusable = False
         claim.drone.evict(victim)
         self.start(job, claim.drone, claim.size)
-        piece.used += claim.size.cores
+        self._accountant.charge(claim.queue.submitter, -claim.weight)
+        self._accountant.charge(self._submitters.of(job).submitter, claim.weight)
+        piece.used += claim.weight
         return True
 
     def _may_take(self, job: Job, slot: Drone) -> bool:
-        if slot not in self._drones or (self._defrag and slot in self._defrag.draining):
+        if slot not in self._weights or (self._defrag and slot in self._defrag.draining):
             return False
         if job.nodes > 1 or not self.suits(job, slot):
             return False
@@ -389,51 +343,63 @@ class HTCondorScheduler(CondorClassadJobScheduler):
             return False
         return not self._own_match or self._matched_by_hook(job, [[[slot]]]) is slot
 
+    # What others may ask
+
+    def suits(self, job: Job, drone: Drone) -> bool:
+        if not super().suits(job, drone):
+            return False
+        return drone in self._weights or self._policy is None or self._policy.is_seen(drone)
+
     def why_waiting(self, job: Job) -> str | None:
         if objection := super().why_waiting(job):
             return objection
         if self._recorder.running:
             return None
-        group = self._submitters.of(job).group
+        queue = self._submitters.of(job)
+        group = queue.submitter.group
+        if len(self._weights) < len(self._drones) and not any(d.fits(job) for d in self._weights):
+            return _UNSEEN
+        if not (queue.submitter.ceiling and queue.schedd.limit):
+            return f"{queue.schedd.name if queue.submitter.ceiling else 'its ceiling'} is 0"
         if self._groups and not self._groups.quota(group):
             return f"its group {group or '<none>'} has no quota, and gets no surplus"
         return None
 
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
+        self._catch_up()
         offered = [drone for drone in roomy if drone in self._ranked]
         if not offered:
-            return Hindrance("the drones that had room were draining") if roomy else None
+            draining = Hindrance("the drones that had room were draining")
+            seen = any(drone in self._weights for drone in roomy)
+            return (draining if seen else Hindrance(_UNSEEN)) if roomy else None
         if found := super().hindrance(job, offered):
             return found
-        group = self._submitters.of(job).group
-        used = sum(each.usage for each in self._submitters.all.values() if each.group == group)
+        queue = self._submitters.of(job)
+        own, group = queue.submitter, queue.submitter.group
+        if queue.schedd.used >= queue.schedd.limit:
+            return Hindrance(f"{queue.schedd.name} was used up")
+        if own.claimed >= own.ceiling:
+            return Hindrance(f"{own.name} was at its ceiling")
+        used = sum(each.claimed for each in self._submitters.all.values() if each.group == group)
         if self._groups and used + job.cores > (quota := self._groups.allowance(group)):
             cause = f"its group {group or '<none>'} was at its quota"
             return Hindrance(cause, f"the group held {used:g} of {quota:g} cores")
-        own = self._submitters.of(job)
-        rivals = [each for each in self._submitters.all.values() if each.idle_cores]
+        rivals = [each.submitter for each in self._submitters.queues if each.idle]
         first = min(rivals, key=lambda each: each.effective_priority)
         detail = f"{first.name} had jobs waiting and the best fair-share priority"
         if first is own:
-            detail = "its owner had other jobs waiting too" if len(own.jobs) > 1 else ""
+            detail = "its owner had other jobs waiting too" if queue.idle > 1 else ""
         return Hindrance(
             "there was room, but no negotiation cycle had given it to this job", detail
         )
 
     def finish_run(self, end: float) -> None:
         super().finish_run(end)
-        for job, claim in self._claims.items():
-            if job.state is not STARTING:
-                self._unused_core_seconds += (claim.size.cores - job.cores) * (end - job.start_time)
-        if self._defrag:
-            for drone in list(self._defrag.draining):
-                self._defrag.stop(drone)
-        present = list(self._ledger.active)
-        self._ledger.update()
-        self._submitters.sample(present, always=True)
-        self._recorder.figures["claimed_unused_core_hours"] = self._unused_core_seconds / 3600
+        for drone in list(self._defrag.draining) if self._defrag else ():
+            self._defrag.stop(drone)  # type: ignore[union-attr]
         if self.settings.config:
-            knobs = site_config.read_knobs(Path(self.settings.config))
-            self._recorder.figures |= site_config.usage(
-                self.settings, knobs, self._parts.limits.named
+            from lapis_sim.scheduling.condor.site_config import SiteConfig
+
+            self._recorder.figures |= SiteConfig(self.settings.config).usage(
+                self.settings, self._parts.limits.named, self.applies_recorded_policy()
             )

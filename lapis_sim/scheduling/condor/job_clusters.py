@@ -81,9 +81,9 @@ class JobClusters:
         )
         return [(job, cluster) for _, job, cluster in entries]
 
-    def add(self, job: Job, view: JobView, place: int) -> None:
-        """`place` orders the queue, and is unique. Jobs with other conditions have other views."""
-        key = (view, job.cores, job.memory, job.disk, job.named, job.pieces)
+    def add(self, job: Job, view: JobView, place: int, tag: str = "") -> None:
+        """`place` orders the queue, and is unique. A `tag` keeps apart what the views do not."""
+        key = (view, job.cores, job.memory, job.disk, job.named, job.pieces, tag)
         cluster = self._clusters.get(key)
         if cluster is None:
             cluster = self._clusters[key] = Autocluster(key, job, view, job.pieces > 1)

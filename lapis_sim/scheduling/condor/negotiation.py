@@ -1,106 +1,187 @@
 """One negotiation cycle: dividing the pool among groups, and among their submitters."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from math import inf
+from typing import Protocol
 
-from lapis_sim.scheduling.condor.accountant import Submitter
+from lapis_sim.scheduling.condor.accountant import Accountant, Submitter
 from lapis_sim.scheduling.condor.groups import ROOT, Groups
+from lapis_sim.scheduling.condor.settings import GROUP_SORT, NegotiatorSettings
+from lapis_sim.scheduling.condor.submitters import SubmitterQueue
 
-_ROUNDS = 3
 _CRUMB = 1e-6
 
 
 @dataclass(slots=True)
 class Slice:
-    """What one submitter may claim in one spin of the pie."""
+    """The slot weight that one submitter may be matched to in one spin of the pie."""
 
     limit: float
+    #: The limit on idle slots alone, which the group's quota bounds too
+    idle_limit: float
+    ceiling: float
+    #: Whether slots that prefer a job are to be had beyond the limit
+    by_rank: bool
     used: float = 0.0
-    #: Whether the limit kept a job from a match
+    idle_used: float = 0.0
+    #: Whether a limit kept a job from a match
     exhausted: bool = False
 
     @property
-    def most(self) -> float:
+    def is_used_up(self) -> bool:
+        return self.used >= min(self.limit, self.ceiling) - _CRUMB
+
+    def most(self, idle: bool) -> float:
         """The highest cost that the next match may have. The first may go over the limit."""
-        return inf if self.limit > _CRUMB and not self.used else self.limit - self.used + _CRUMB
+        limit, used = (self.idle_limit, self.idle_used) if idle else (self.limit, self.used)
+        if self.is_used_up:
+            return -1.0
+        return inf if limit > _CRUMB and not used else limit - used + _CRUMB
+
+
+class Slots(Protocol):
+    """The pool, as a cycle sees it."""
+
+    pool_weight: float
+
+    def serve(self, queue: SubmitterQueue, piece: Slice) -> None:
+        """Make the queue's matches within the slice, and add their costs to it."""
+
+    def has_slots(self) -> bool: ...
+
+    def lightest_slot(self) -> float: ...
 
 
 class Negotiation:
-    """`serve` makes a submitter's matches within a slice, and adds their costs to `Slice.used`."""
-
     def __init__(
         self,
-        submitters: Iterable[Submitter],
-        pool_cores: int,
-        serve: Callable[[Submitter, Slice], None],
-        has_slots: Callable[[], bool],
+        slots: Slots,
+        settings: NegotiatorSettings,
+        accountant: Accountant,
         tie_break: Callable[[Submitter], float],
     ) -> None:
-        self._submitters = list(submitters)
-        self._pool_cores = pool_cores
-        self._serve, self._has_slots, self._tie_break = serve, has_slots, tie_break
-        #: Until the cycle ends, a whole partitionable slot counts, whatever is claimed of it.
-        self._unclaimed: defaultdict[Submitter, float] = defaultdict(int)
+        self._slots, self._settings, self._tie_break = slots, settings, tie_break
+        self._usage = accountant.group_usage
 
-    def _usage(self, submitters: Iterable[Submitter]) -> float:
-        return sum(each.usage + self._unclaimed[each] for each in submitters)
+    @cached_property
+    def _lightest(self) -> float:
+        return self._slots.lightest_slot()
 
-    def run(self, groups: Groups) -> None:
+    def run(self, queues: list[SubmitterQueue], groups: Groups) -> None:
+        """`queues` are those that have jobs, waiting or running."""
         if not groups:
-            return self._spin(self._submitters, inf)
-        members: dict[str, list[Submitter]] = {}
-        for submitter in self._submitters:
-            members.setdefault(submitter.group, []).append(submitter)
-        demand: dict[str, float] = {
-            name: sum(each.usage + each.idle_cores for each in group)
-            for name, group in members.items()
+            return self._divide(queues, None, inf)
+        members: dict[str, list[SubmitterQueue]] = {ROOT: []}
+        for queue in queues:
+            members.setdefault(queue.submitter.group, []).append(queue)
+        demand = {
+            name: self._usage[name] + sum(queue.idle_weight for queue in own)
+            for name, own in members.items()
         }
-
-        def starvation(name: str) -> tuple[bool, float, str]:
-            quota = groups.quota(name)
-            return name == ROOT, self._usage(members[name]) / quota if quota else inf, name
-
-        for _ in range(_ROUNDS):
-            allocations = groups.allocate(self._pool_cores, demand)
-            for name in sorted(members, key=starvation):
-                self._spin(members[name], allocations[name])
+        members[ROOT] += [queue for queue in queues if queue.submitter.group in groups.regrouping]
+        for _ in range(self._settings.allocation_rounds):
+            allocations = groups.allocate(self._slots.pool_weight, demand)
+            for name in sorted(members, key=lambda name: self._place(name, groups, allocations)):
+                if name == ROOT and groups.regrouping:
+                    self._divide(members[name], None, inf)
+                elif allocations[name] > (0 if self._settings.preemption else self._usage[name]):
+                    self._divide(members[name], name, groups.most(name, self._usage))
             # What a group could not use goes to the others in the next round.
-            usage = {name: self._usage(group) for name, group in members.items()}
-            short = {
-                name: usage[name] for name in members if usage[name] < allocations[name] - _CRUMB
-            }
+            short = [name for name in members if self._usage[name] < allocations[name] - _CRUMB]
             if not short:
                 break
-            demand |= short
+            demand |= {name: self._usage[name] for name in short}
 
-    def _spin(self, group: list[Submitter], quota: float) -> None:
-        """Spin the pie until it, the submitters or the slots run out."""
-        hungry = [submitter for submitter in group if submitter.idle_cores]
-        pie = min(self._pool_cores, quota)
-        while hungry and self._has_slots():
-            headroom = quota - self._usage(group)
-            per_weight = pie / sum(1 / each.effective_priority for each in hungry)
-            shares = {each: per_weight / each.effective_priority for each in hungry}
-            limits = {each: max(shares[each] - self._usage([each]), 0.0) for each in hungry}
-            pie_left = whole_pie = min(sum(limits.values()), headroom)
-            order = {
-                each: (
-                    each.effective_priority,
-                    1 - limits[each] / (shares[each] or 1),
-                    self._tie_break(each),
-                )
-                for each in hungry
-            }
-            unsatisfied = []
-            for submitter in sorted(hungry, key=order.__getitem__):
-                piece, before = Slice(min(limits[submitter], pie_left)), submitter.usage
-                self._serve(submitter, piece)
-                self._unclaimed[submitter] += max(int(piece.used) - (submitter.usage - before), 0)
-                pie_left -= piece.used
-                if piece.exhausted and submitter.idle_cores:
-                    unsatisfied.append(submitter)
-            if pie_left == whole_pie and len(unsatisfied) == len(hungry):
-                return
-            hungry = unsatisfied
+    def _place(
+        self, name: str, groups: Groups, allocations: dict[str, float]
+    ) -> tuple[bool, float, int, str]:
+        quota, used = groups.quota(name), self._usage[name]
+        if self._settings.group_sort == GROUP_SORT:
+            key = inf if name == ROOT else used / quota if quota else 1e38
+        else:
+            key = group_sort(self._settings.group_sort)(name, quota, used, allocations[name])
+        return name == ROOT and bool(groups.regrouping), key, name.count("."), name
+
+    def _divide(self, queues: list[SubmitterQueue], group: str | None, quota: float) -> None:
+        """Those below their floors have a spin of their own first."""
+        if not any(queue.idle for queue in queues):
+            return
+        if low := [each for each in queues if each.submitter.usage < each.submitter.floor]:
+            self._spin(low, group, quota, is_first=True, to_floor=True)
+        is_first = True
+        while queues and self._slots.has_slots():
+            queues, is_first = self._spin(queues, group, quota, is_first), False
+
+    def _spin(
+        self,
+        queues: list[SubmitterQueue],
+        group: str | None,
+        quota: float,
+        is_first: bool,
+        to_floor: bool = False,
+    ) -> list[SubmitterQueue]:
+        """Returns those that want more, or none if another spin would change nothing.
+
+        Where preemption is considered, submitters whose jobs all run have their slices at first.
+        """
+        preempts = self._settings.preemption
+        by_rank, queues = is_first and preempts, [q for q in queues if q.idle or preempts]
+        headroom = inf if group is None else max(quota - self._usage[group], 0.0)
+        pie = min(self._slots.pool_weight, quota)
+        shares = _shares(pie, (queue.submitter for queue in queues))
+
+        def limit_of(submitter: Submitter) -> float:
+            share = min(shares[submitter], submitter.floor) if to_floor else shares[submitter]
+            return min(max(share - submitter.usage, 0.0), inf if preempts else headroom)
+
+        pie_left = whole_pie = sum(limit_of(queue.submitter) for queue in queues)
+        wanting = [queue for queue in queues if queue.idle]
+        if is_first and len(wanting) > 1:
+            wanting.sort(key=lambda queue: self._turn(queue.submitter, shares[queue.submitter]))
+        unsatisfied = []
+        for queue in wanting:
+            if group is not None and not by_rank and self._usage[group] >= quota - _CRUMB:
+                return []
+            submitter = queue.submitter
+            limit, ceiling = limit_of(submitter), submitter.ceiling - submitter.usage
+            piece = Slice(min(limit, pie_left), min(limit, headroom), ceiling, by_rank)
+            if ceiling <= 0:
+                continue
+            if is_first or (piece.limit > _CRUMB and piece.limit >= self._lightest - _CRUMB):
+                self._slots.serve(queue, piece)
+            else:
+                piece.exhausted = True
+            pie_left -= piece.used
+            if piece.exhausted or piece.is_used_up:
+                unsatisfied.append(queue)
+        return unsatisfied if pie_left < whole_pie or len(unsatisfied) < len(queues) else []
+
+    def _turn(self, submitter: Submitter, share: float) -> tuple[float, float, float]:
+        starved = min(submitter.usage / share, 1) if share else 1
+        return submitter.effective_priority, starved, self._tie_break(submitter)
+
+
+def _shares(pie: float, submitters: Iterable[Submitter]) -> dict[Submitter, float]:
+    weights = {each: 1 / each.effective_priority for each in submitters}
+    total = sum(weights.values())
+    return {each: pie * weight / total for each, weight in weights.items()}
+
+
+@cache
+def group_sort(text: str) -> Callable[[str, float, float, float], float]:
+    """Lower goes first."""
+    from lapis_sim.matching import library
+    from lapis_sim.matching.config import read_expression
+    from lapis_sim.matching.text import to_source
+
+    names = "accountinggroup", "groupquota", "groupresourcesinuse", "groupresourcesallocated"
+    evaluate = library.Evaluator(read_expression(text, "scheduler.group_sort") or "0", names, ())
+
+    def key(name: str, *amounts: float) -> float:
+        sources = [to_source(name or "<none>"), *(repr(float(amount)) for amount in amounts)]
+        number = library.as_number(evaluate(sources))
+        return inf if number is None else number
+
+    return key

@@ -1,138 +1,191 @@
-"""The settings of `htcondor` that the output of `condor_config_val -dump` gives."""
+"""The settings of `htcondor` that a site's configuration gives, and an account of the rest."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lapis_sim.formats.text import read_text
-from lapis_sim.matching.config import expand, read_dump
-from lapis_sim.support.errors import InputError, excerpt
+from lapis_sim.scheduling.condor import knobs
+from lapis_sim.scheduling.condor.config_files import DAEMONS, ConfigFile, constant
+from lapis_sim.scheduling.condor.knobs import OVERRIDE, TEXT, VALUE, Rule
+from lapis_sim.settings.typed import FilePath, convert
+from lapis_sim.support.errors import InputError
 
-_VALUES = {
-    "NEGOTIATOR_INTERVAL": "interval",
-    "NEGOTIATOR_CYCLE_DELAY": "cycle_delay",
-    "CLAIM_WORKLIFE": "claim_worklife",
-    "CLAIM_PARTITIONABLE_LEFTOVERS": "claim_leftovers",
-    "CONSUMPTION_POLICY": "consumption_policy",
-    "PRIORITY_HALFLIFE": "priority_halflife",
-    "DEFAULT_PRIO_FACTOR": "priority_factor",
-    "NEGOTIATOR_CONSIDER_PREEMPTION": "preemption",
-    "MAXJOBRETIREMENTTIME": "retirement_time",
-    "GROUP_ACCEPT_SURPLUS": "accept_surplus",
-    "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION": "quota_oversubscription",
-    "CONCURRENCY_LIMIT_DEFAULT": "concurrency_limits default",
-    "DEFRAG_INTERVAL": "defrag interval",
-    "DEFRAG_DRAINING_MACHINES_PER_HOUR": "defrag machines_per_hour",
-    "DEFRAG_MAX_CONCURRENT_DRAINING": "defrag max_draining",
-    "DEFRAG_MAX_WHOLE_MACHINES": "defrag max_whole",
-}
-_EXPRESSIONS = {
-    "NEGOTIATOR_PRE_JOB_RANK": "pre_job_rank",
-    "NEGOTIATOR_POST_JOB_RANK": "post_job_rank",
-    "PREEMPTION_REQUIREMENTS": "preemption_requirements",
-    "PREEMPTION_RANK": "preemption_rank",
-}
-#: Expressions of which only one usual form is modelled: its number is the setting
-_FORMS = {
-    "MODIFY_REQUEST_EXPR_REQUESTMEMORY": (
-        "memory_quantum",
-        r"quantize\(RequestMemory,\{?(\d+)\}?\)",
-    ),
-    "MODIFY_REQUEST_EXPR_REQUESTDISK": ("disk_quantum", r"quantize\(RequestDisk,\{?(\d+)\}?\)"),
-    "DEFRAG_WHOLE_MACHINE_EXPR": ("defrag whole_cores", r"\(?Cpus>=(\d+)\)?"),
-}
-_OF_GROUP = {
-    "GROUP_QUOTA": "quota",
-    "GROUP_QUOTA_DYNAMIC": "dynamic_quota",
-    "GROUP_ACCEPT_SURPLUS": "accept_surplus",
-    "GROUP_PRIO_FACTOR": "priority_factor",
-}
+_LIMIT_OF_SET = "concurrency_limit_default_"
 
 
 class Knob(NamedTuple):
     name: str
     #: The keys that lead to the setting
     path: tuple[str, ...]
-    #: None if the file has a value that cannot be modelled
+    #: None if the files have a value that cannot be modelled
     value: Any
 
 
-def read_knobs(path: Path) -> list[Knob]:
-    macros = read_dump(read_text(path))
+class SiteConfig:
+    """Of several files, a knob comes from one whose DAEMON_LIST has the daemon that reads it."""
+
+    def __init__(self, files: Any) -> None:
+        paths: tuple[str, ...] = convert(files, tuple[FilePath, ...], "scheduler.config")
+        self._files = [ConfigFile(Path(path), knobs.DEFAULTS) for path in paths]
+        for file in self._files:
+            if not any(map(_bears, map(_plain, file.macros))):
+                cause = "holds no setting that is known; expected condor_config_val -dump"
+                raise InputError.at(file.path, None, cause)
+        #: Knobs that have several values on the hosts that read them
+        self._disputed: list[str] = []
+        self._knobs = list(self._read())
+
+    def _text(self, name: str, daemon: str) -> str:
+        """Empty if no file states it. A value that is not the default goes first."""
+        hosts = [f for f in self._files if daemon in f.raw("daemon_list", "").lower()]
+        stating = [f for f in hosts or self._files if f.states(name.lower(), daemon)]
+        stating.sort(key=lambda file: _is_default(file, name.lower(), daemon))
+        texts = [file.text(name.lower(), daemon) for file in stating]
+        if len(set(texts)) > 1:
+            self._disputed += [
+                f"{name} of {f.path.name}"
+                for f, t in zip(stating, texts, strict=True)
+                if t != texts[0] and hosts
+            ]
+        return texts[0] if texts else ""
+
+    def _rules(self) -> Iterator[tuple[str, str, Rule]]:
+        for daemon, rules in knobs.MODELLED.items():
+            yield from ((name, daemon, rule) for name, rule in rules.items())
+        for name in dict.fromkeys(_plain(name) for file in self._files for name in file.macros):
+            if name.startswith(_LIMIT_OF_SET):
+                limit = f"default_{name.removeprefix(_LIMIT_OF_SET)}"
+                yield name.upper(), "negotiator", Rule(f"concurrency_limits {limit}")
+            elif name.endswith("_limit"):
+                yield name.upper(), "negotiator", Rule(f"concurrency_limits {name[:-6]}")
+        for group in self._groups():
+            has_quota = self._text(f"GROUP_QUOTA_{group}", "negotiator")
+            for knob, key in knobs.OF_GROUP.items():
+                if not (has_quota and key == "dynamic_quota"):  # the static one wins
+                    yield f"{knob}_{group}", "negotiator", Rule(f"groups {group} {key}")
+
+    def _groups(self) -> list[str]:
+        """HTCondor passes over a group whose parent is not listed."""
+        names = re.findall(r"[^,\s]+", self._text("GROUP_NAMES", "negotiator").lower())
+        parts = {name: name.split(".") for name in names}
+        return [
+            name
+            for name, own in parts.items()
+            if all(".".join(own[:depth]) in parts for depth in range(1, len(own)))
+        ]
+
+    def _read(self) -> Iterator[Knob]:
+        for group in self._groups():
+            yield Knob("GROUP_NAMES", ("groups", group), {})
+        for name, daemon, rule in self._rules():
+            try:
+                text = self._text(name, daemon)
+            except InputError:
+                if not name.endswith("_LIMIT"):  # most of those are no concurrency limits
+                    raise
+                text = "undefined"
+            value = _value(text, rule) if text else None
+            is_usual = _same(text, rule.default)
+            if text and not (is_usual and (value is None or rule.kind == OVERRIDE)):
+                suspends = name == "PREEMPT" and not _same(self._text("WANT_SUSPEND", daemon), "")
+                yield Knob(name, tuple(rule.setting.split()), None if suspends else value)
+        if constant(self._text("NEGOTIATOR_USE_SLOT_WEIGHTS", "negotiator") or "true") is False:
+            yield Knob("NEGOTIATOR_USE_SLOT_WEIGHTS", ("slot_weight",), "1")
+
+    def complete(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings, filled in from the knobs wherever they are silent."""
+        for knob in self._knobs:
+            table = settings
+            for key in knob.path[:-1]:
+                table = table.setdefault(key, {})
+            has_quota = knob.path[-1].endswith("quota") and table.keys() & {
+                "quota",
+                "dynamic_quota",
+            }
+            if knob.value is not None and not has_quota:
+                table.setdefault(knob.path[-1], knob.value)
+        return settings
+
+    def usage(self, settings: Any, limits: Collection[str], real_slots: bool) -> dict[str, Any]:
+        """For the summary: the knobs that were used, with their values, and those that were not.
+
+        Many knobs end in _LIMIT; only the `limits` that jobs name are concurrency limits.
+        """
+        used: dict[str, Any] = {}
+        unused = []
+        for knob in self._knobs:
+            if knob.name.endswith("_LIMIT") and knob.path[-1] not in limits:
+                continue
+            value: Any = settings
+            for key in knob.path:
+                value = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
+            overridden = knob.path == ("retirement",) and settings.retirement_time is not None
+            if knob.name == "GROUP_NAMES":
+                used[knob.name] = f"{used.get(knob.name, '')} {knob.path[-1]}".strip()
+            elif knob.value is not None and value == knob.value and not overridden:
+                used[knob.name] = knob.value
+            else:
+                unused.append(knob.name)
+        for name in self._others():
+            if real_slots and name in knobs.IN_SLOT_ADS:
+                used[name.upper()] = "as in the slots' ads"
+            else:
+                unused.append(name.upper())
+        directives = [line for file in self._files for line in file.directives]
+        return {
+            "config_used": used,
+            "config_not_used": list(dict.fromkeys(unused + self._disputed + directives)),
+        }
+
+    def _others(self) -> Iterator[str]:
+        """Those that bear on scheduling, are not modelled, and differ from their defaults."""
+        read = {knob.name.lower() for knob in self._knobs} | {"group_names"}
+        read |= {name.lower() for name, _, _ in self._rules()}
+        for file in self._files:
+            for written in file.macros:
+                name = _plain(written)
+                daemon = written.removesuffix(name).rstrip(".")
+                if name not in read and _bears(name) and not _is_default(file, name, daemon):
+                    yield name
+
+
+def _plain(name: str) -> str:
+    """Without the daemon before it."""
+    daemon, _, rest = name.partition(".")
+    return rest if rest and daemon in DAEMONS else name
+
+
+def _bears(name: str) -> bool:
+    bearing = knobs.BEARING.fullmatch(name) and not knobs.HARMLESS.fullmatch(name)
+    return bool(bearing) or name in knobs.DEFAULTS or name.endswith("_limit")
+
+
+def _is_default(file: ConfigFile, name: str, daemon: str) -> bool:
     try:
-        knobs = list(_knobs(macros))
-    except InputError as error:
-        raise InputError.at(path, None, str(error)) from None
-    if not knobs:
-        raise InputError.at(
-            path, None, "holds no setting that is known; expected condor_config_val -dump"
-        )
-    return knobs
-
-
-def _knobs(macros: Mapping[str, str]) -> Iterator[Knob]:
-    def text(name: str) -> str:
-        return expand(macros.get(name.lower(), ""), macros).strip()
-
-    values = {name: tuple(setting.split()) for name, setting in _VALUES.items()}
-    for name, value in macros.items():
-        if name.endswith("_limit") and re.fullmatch(r"[\d.]+", value):
-            values[name.upper()] = ("concurrency_limits", name.removesuffix("_limit"))
-    for group in re.findall(r"[^,\s]+", text("GROUP_NAMES").lower()):
-        yield Knob("GROUP_NAMES", ("groups", group), {})
-        values |= {f"{knob}_{group}": ("groups", group, key) for knob, key in _OF_GROUP.items()}
-    for name, path in values.items():
-        unlimited = path[-1].startswith("max_") and text(name) == "-1"
-        if text(name) and not unlimited:
-            yield Knob(name, path, _constant(name, text(name)))
-    for name, setting in _EXPRESSIONS.items():
-        if text(name):
-            yield Knob(name, (setting,), text(name))
-    for name, (setting, form) in _FORMS.items():
-        if text(name):
-            match = re.fullmatch(form, text(name).replace(" ", ""), re.IGNORECASE)
-            yield Knob(name, tuple(setting.split()), int(match[1]) if match else None)
-
-
-def _constant(name: str, text: str) -> Any:
-    from lapis_sim.matching import library
-
-    try:
-        value = library.Evaluator(text, (), ())(())
+        usual = file.expand(knobs.DEFAULTS.get(name, ""), daemon)
+        return not file.raw(name, daemon) or _same(file.text(name, daemon), usual)
     except InputError:
-        raise InputError(f"{name} = {excerpt(text)} is not a number or a truth value") from None
-    return value if type(value) in (bool, int, float) else None
+        return False
 
 
-def with_knobs(settings: dict[str, Any], knobs: list[Knob]) -> dict[str, Any]:
-    """The settings, filled in from the knobs wherever they are silent."""
-    for knob in knobs:
-        table = settings
-        for key in knob.path[:-1]:
-            table = table.setdefault(key, {})
-        if knob.value is not None:
-            table.setdefault(knob.path[-1], knob.value)
-    return settings
+def _same(text: str, usual: str) -> bool:
+    if "".join(text.lower().split()) == "".join(usual.lower().split()):
+        return True
+    value = constant(text) if text else None
+    return value is not None and value == (constant(usual) if usual else 0)
 
 
-def usage(settings: Any, knobs: list[Knob], limits: Collection[str]) -> dict[str, Any]:
-    """For the summary: the knobs that were used, with their values, and those that were not.
-
-    Many knobs end in _LIMIT; only the `limits` that jobs name are concurrency limits.
-    """
-    used: dict[str, Any] = {}
-    unused = []
-    for knob in knobs:
-        if knob.name.endswith("_LIMIT") and knob.path[-1] not in limits:
-            continue
-        value: Any = settings
-        for key in knob.path:
-            value = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
-        if knob.name == "GROUP_NAMES":
-            used[knob.name] = f"{used.get(knob.name, '')} {knob.path[-1]}".strip()
-        elif knob.value is not None and value == knob.value:
-            used[knob.name] = knob.value
-        else:
-            unused.append(knob.name)
-    return {"config_used": used, "config_not_used": unused}
+def _value(text: str, rule: Rule) -> Any:
+    if rule.kind == VALUE:
+        value = constant(text)
+        is_count = rule.setting.split()[-1].startswith(("max_", "allocation"))
+        if value is not None and (is_count or rule.setting.startswith("concurrency")):
+            return (
+                None if value < 0 or isinstance(value, bool) else int(value) if is_count else value
+            )
+        return value
+    if rule.kind in (TEXT, OVERRIDE):
+        return text
+    match = re.fullmatch(rule.kind, text.replace(" ", ""), re.IGNORECASE)
+    return int(match[1]) if match else None

@@ -1,45 +1,91 @@
 """Whose job is whose, in which order a submitter's jobs go, and the record of priorities."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from pathlib import Path
+from typing import Any
 
 from lapis_sim.model.job import Job
+from lapis_sim.parts.limits import Allowance
 from lapis_sim.running.context import Context
-from lapis_sim.scheduling.condor.accountant import Submitter
+from lapis_sim.scheduling.condor.accountant import BEST_PRIORITY, Submitter
 from lapis_sim.scheduling.condor.groups import ROOT, Groups
+from lapis_sim.scheduling.condor.job_clusters import JobClusters
 from lapis_sim.scheduling.condor.settings import NegotiatorSettings
+from lapis_sim.scheduling.condor.userprio import Standing, read_userprio
 from lapis_sim.support.memo import Memo
 
 PRIORITIES = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 _SAMPLES = 1000
 
 
+@dataclass(slots=True, eq=False)
+class SubmitterQueue:
+    """One submitter's jobs at one schedd. Each negotiates on its own, and has its own claims."""
+
+    submitter: Submitter
+    #: Counts the schedd's running jobs
+    schedd: Allowance
+    jobs: JobClusters = field(default_factory=JobClusters)
+    #: The number and the slot weight of its waiting jobs, and the number of its running ones
+    idle: int = 0
+    idle_weight: float = 0
+    running: int = 0
+    #: Claims that wait for a job
+    kept: dict[Any, None] = field(default_factory=dict)
+
+
 class Submitters:
     def __init__(self, context: Context, settings: NegotiatorSettings, groups: Groups) -> None:
         self._context, self._settings, self._groups = context, settings, groups
-        self.all: Memo[tuple[str, str], Submitter] = Memo(self._new, size=1 << 62)
+        self._standings = read_userprio(Path(settings.userprio)) if settings.userprio else {}
+        self.all: dict[str, Submitter] = {}
+        self._queue_of: Memo[Any, SubmitterQueue] = Memo(self._new_queue)
+        self._by_name: dict[tuple[str, str], SubmitterQueue] = {}
+        self.queues = self._by_name.values()
+        self._schedds: dict[str, Allowance] = {}
         self._owners = context.trace.owners
-        self._group_names = self._read_groups() if groups else None
+        self._keys = self._read_keys()
         #: For each row of the trace, its place among its submitter's jobs
         self.places = self._places()
         self._sampled = -1e300
         self._last_submit = context.last_submit
-        if unknown := settings.priority_factors.keys() - set(self._owners):
-            context.recorder.warnings.append(
-                f"priority_factors: no job is of {', '.join(sorted(unknown))}"
-            )
+        known = {name for key in set(self._keys) for name in self._names(key)[:2]}
+        for key in "priority_factors", "floors", "ceilings":
+            if unknown := getattr(settings, key).keys() - known:
+                context.recorder.warnings.append(
+                    f"{key}: no job is of {', '.join(sorted(unknown))}"
+                )
 
-    def _read_groups(self) -> list[str]:
+    def _read_keys(self) -> Sequence[Any]:
+        """For each row the owner or, where more tells submitters apart, a tuple."""
         trace = self._context.trace
-        trace.load_attributes(["acctgroup", "accountinggroup"])
-        stated, full = (
-            trace.attribute(n) or [None] * len(trace) for n in ("acctgroup", "accountinggroup")
-        )
-        known: Memo[str, str] = Memo(self._groups.group_of)
-        names = [
-            known[str(first or second or "")] for first, second in zip(stated, full, strict=True)
-        ]
-        self._context.recorder.assumptions["jobs_in_no_group"] = names.count(ROOT)
-        return names
+        names = "accounting", "group", "schedd", "nice"
+        keys: Sequence[Any] = self._owners
+        if not trace.labels.keys().isdisjoint(names):
+            columns = (trace.labels.get(name) or [""] * len(trace) for name in names)
+            shared: Memo[Any, Any] = Memo(lambda key: key)
+            keys = list(map(shared.__getitem__, zip(self._owners, *columns, strict=True)))
+        if self._groups:
+            groups = {key: self._groups.group_of(self._names(key)[0]) for key in set(keys)}
+            outside = sum(groups[key] == ROOT for key in keys)
+            self._context.recorder.assumptions["jobs_in_no_group"] = outside
+        return keys
+
+    def _names(self, key: Any) -> tuple[str, str, str]:
+        """Those of the submitter, the user and the schedd."""
+        if isinstance(key, str):
+            return key, key, ""
+        user, accounting, group, schedd, nice = key
+        name, prefix = accounting or (f"{group}.{user}" if group else user), self._nice_prefix
+        is_nice = nice.lower() in ("true", "1") and not name.startswith(prefix)
+        return prefix * is_nice + name, user, schedd
+
+    @property
+    def _nice_prefix(self) -> str:
+        return f"{self._settings.nice_user_group}."
 
     def _places(self) -> Sequence[int]:
         """By descending priorities, then by submit, cluster and process."""
@@ -61,36 +107,72 @@ class Submitters:
 
     def add(self, row: int) -> bool:
         """Take in a new row of the trace. Returns whether other jobs' places have changed."""
-        if self._group_names is not None:
-            self._group_names = self._read_groups()
+        self._keys = self._read_keys()
         numbers = self._context.trace.numbers
         self.places, by_priority = self._places(), any(name in numbers for name in PRIORITIES)
         return by_priority or not isinstance(self.places, range)
 
-    def _new(self, key: tuple[str, str]) -> Submitter:
-        name, group = key
-        usual = self._groups.priority_factor(group) or self._settings.priority_factor
-        return Submitter(name, group, self._settings.priority_factors.get(name, usual))
+    def _new_queue(self, key: Any) -> SubmitterQueue:
+        name, user, schedd = self._names(key)
+        if name not in self.all:
+            self.all[name] = self._new_submitter(name, user)
+        if schedd not in self._schedds:
+            most, label = self._settings.max_jobs_running, f"MAX_JOBS_RUNNING {schedd and 'of '}"
+            self._schedds[schedd] = Allowance(
+                (label + schedd).strip(), inf if most is None else most
+            )
+        new = SubmitterQueue(self.all[name], self._schedds[schedd])
+        return self._by_name.setdefault((name, schedd), new)
 
-    def of(self, job: Job) -> Submitter:
-        names = self._group_names
-        return self.all[self._owners[job.row], ROOT if names is None else names[job.row]]
+    def _new_submitter(self, name: str, user: str) -> Submitter:
+        settings, group = self._settings, self._groups.group_of(name)
+        standing, is_nice = (
+            self._standings.get(name, Standing()),
+            name.startswith(self._nice_prefix),
+        )
 
-    def sample(self, submitters: Sequence[Submitter], always: bool = False) -> None:
+        def first(stated: dict[str, float], *others: float | None) -> float:
+            values = stated.get(name), None if is_nice else stated.get(user), *others
+            return next(value for value in values if value is not None)
+
+        usual = settings.nice_user_factor if is_nice else settings.priority_factor
+        factor = first(
+            settings.priority_factors, standing.factor, self._groups.priority_factor(group), usual
+        )
+        floor = first(settings.floors, standing.floor, 0.0)
+        ceiling = first(settings.ceilings, standing.ceiling, inf)
+        return Submitter(name, user, group, factor, floor, ceiling, average=self._start(standing))
+
+    def _start(self, standing: Standing) -> float:
+        """A priority from after the first submit is an outcome of the trace, and is not used."""
+        age = self._context.trace.epoch - (standing.date or inf)
+        if age < 0 or not standing.real_priority:
+            return BEST_PRIORITY
+        kept: float = 0.5 ** ((age + self._context.clock.time) / self._settings.priority_halflife)
+        return max(kept * standing.real_priority, BEST_PRIORITY)
+
+    def of(self, job: Job) -> SubmitterQueue:
+        return self._queue_of[self._keys[job.row]]
+
+    def sample(self, submitters: Iterable[Submitter], always: bool = False) -> None:
         """Add to `priorities.csv`, about a thousand times in a run."""
         now = self._context.clock.time
         if now > self._sampled and (
             always or now - self._sampled >= max(now, self._last_submit) / _SAMPLES
         ):
             self._sampled = now
+            idle: Counter[Submitter] = Counter()
+            for queue in self.queues:
+                idle[queue.submitter] += queue.idle
             for submitter in submitters:
                 self._context.recorder.add_row(
                     "priorities",
                     time=now,
-                    submitter=submitter.name,
+                    submitter=submitter.user,
                     group=submitter.group,
                     real_priority=submitter.average,
                     effective_priority=submitter.effective_priority,
-                    claimed_cores=submitter.usage,
-                    idle_jobs=len(submitter.jobs),
+                    claimed_cores=submitter.claimed,
+                    idle_jobs=idle[submitter],
+                    accounting_name=submitter.name,
                 )
