@@ -24,6 +24,10 @@ class Allowance:
     #: Whether a job that needs more than all of it is rejected, or else waits for ever
     rejects: bool = True
 
+    @property
+    def is_used_up(self) -> bool:
+        return self.used >= self.limit
+
 
 #: What a job takes while it holds drones
 Needs = tuple[tuple[Allowance, float], ...]

@@ -9,7 +9,7 @@ import msgspec
 from lapis_sim.model.job import Job
 from lapis_sim.model.resources import KIB, MIB, Resources
 from lapis_sim.pools.drone import Drone
-from lapis_sim.scheduling.condor.submitters import SubmitterQueue
+from lapis_sim.scheduling.condor.queues import SubmitterQueue
 
 
 class Claim(msgspec.Struct, eq=False, gc=False):

@@ -19,10 +19,11 @@ from lapis_sim.scheduling.condor.claimed_ads import ClaimedAds
 from lapis_sim.scheduling.condor.defrag import Defrag
 from lapis_sim.scheduling.condor.negotiation import Negotiation, Slice, group_sort
 from lapis_sim.scheduling.condor.preemption import Preemption
+from lapis_sim.scheduling.condor.queues import SubmitterQueue
 from lapis_sim.scheduling.condor.schedd import Schedds, free_part
 from lapis_sim.scheduling.condor.settings import POST_JOB_RANK, PRE_JOB_RANK, NegotiatorSettings
 from lapis_sim.scheduling.condor.slot_policy import SlotPolicy
-from lapis_sim.scheduling.condor.submitters import PRIORITIES, SubmitterQueue
+from lapis_sim.scheduling.condor.submitters import PRIORITIES
 from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.settings.typed import convert
 
@@ -122,8 +123,6 @@ class HTCondorScheduler(Schedds):
         self._weights, self.pool_weight, self._preemption = {}, 0.0, None
         for drone in self._drones:
             self._admit(drone, self._policy)
-        for queue in self._submitters.queues:
-            queue.idle_weight = sum(self._demand(job) for job, _ in queue.jobs.in_order())
         if self.settings.preemption:
             requirements, preference = self._preemption_expressions
             preemption = Preemption(
@@ -151,9 +150,11 @@ class HTCondorScheduler(Schedds):
         return self._policy.weight(drone, size) if self._policy else size.cores
 
     def _demand(self, job: Job) -> float:
-        if self._policy is None or not self._policy.has_weights:
-            return job.cores
-        return self._policy.weight(self.context.offer.drones[0], job)
+        if self._policy is None:
+            self._catch_up()
+        if self._policy and self._policy.has_weights:
+            return self._policy.weight(self.context.offer.drones[0], job)
+        return job.cores
 
     def _retirement(self, job: Job) -> float:
         return self._policy.retirement(job) if self._policy else job.start_time
@@ -208,7 +209,10 @@ class HTCondorScheduler(Schedds):
         matchmaker, now, waiting = self._catch_up(), self._clock.time, len(self._waiting)
         accountant = self._accountant
         accountant.begin_cycle()
-        queues = [queue for queue in self._submitters.queues if queue.idle or queue.running]
+        for schedd in self._submitters.schedds.values():
+            if schedd.next_ad <= now:
+                schedd.advertise(now)
+        queues = [each for each in self._submitters.queues if each.known_idle or each.known_demand]
         present = dict.fromkeys(queue.submitter for queue in queues) | accountant.active
         Negotiation(
             self, self.settings, accountant, lambda each: self.context.random.draw(each.name, now)
@@ -220,6 +224,7 @@ class HTCondorScheduler(Schedds):
             self._fill_leftovers(slots)
         self._submitters.sample(present)
         unknown = matchmaker.reads_clock or self._preemption or self._own_pass
+        unknown = unknown or any(schedd.changed for schedd in self._submitters.schedds.values())
         if accountant.unchecked or (self._waiting and (unknown or len(self._waiting) != waiting)):
             self._timer.ask()
 
@@ -228,28 +233,32 @@ class HTCondorScheduler(Schedds):
 
     def lightest_slot(self) -> float:
         """As the cycle found them. A partitionable slot that is used up weighs nothing."""
-        weights, now = [], self._clock.time
+        least = inf
         for drone in self._weights:
-            if drone.partitionable and all(self._claims[job].since < now for job in drone.jobs):
-                if not drone.free_cores:
-                    return self._weight(drone, free_part(drone))
-                weights.append(self._weight(drone, free_part(drone)))
-            elif not drone.partitionable:
-                weights.append(self._weights[drone])
-        return min([*weights, *(claim.weight for claim in self._claims.values())], default=0.0)
+            free, earlier = self._weight(drone, free_part(drone)), []
+            for claim in [self._claims[job] for job in drone.jobs]:
+                if claim.since < self._clock.time:
+                    earlier.append(claim.weight)
+                else:
+                    free += claim.weight
+            least = min([least, *earlier, *[free] * (drone.partitionable or not earlier)])
+            if not least:
+                break
+        return least
 
     def serve(self, queue: SubmitterQueue, piece: Slice) -> None:
         """Match the queue's jobs, in their order, until its slice of the pie is used up."""
-        ranked, consuming, schedd = self._ranked, self.settings.consumption_policy, queue.schedd
+        ranked, consuming = self._ranked, self.settings.consumption_policy
+        running = queue.schedd.running
         by_rank = piece.by_rank and self._preemption is not None
-        if schedd.used >= schedd.limit or (piece.is_used_up and not by_rank):
+        if running.is_used_up or (piece.is_used_up and not by_rank):
             return
         ranked.over_limit, hidden = False, self._dear_slots()
         self._bound(piece, hidden)
         for job, placement in self._matches(queue, piece):
             if placement is not None:
                 self._match(queue, job, placement, piece, consuming)
-            if schedd.used >= schedd.limit or (piece.is_used_up and not by_rank):
+            if running.is_used_up or (piece.is_used_up and not by_rank):
                 break
             self._bound(piece, hidden)
         piece.exhausted |= ranked.over_limit
@@ -359,8 +368,8 @@ class HTCondorScheduler(Schedds):
         group = queue.submitter.group
         if len(self._weights) < len(self._drones) and not any(d.fits(job) for d in self._weights):
             return _UNSEEN
-        if not (queue.submitter.ceiling and queue.schedd.limit):
-            return f"{queue.schedd.name if queue.submitter.ceiling else 'its ceiling'} is 0"
+        if not (queue.submitter.ceiling and queue.schedd.running.limit):
+            return f"{queue.schedd.running.name if queue.submitter.ceiling else 'its ceiling'} is 0"
         if self._groups and not self._groups.quota(group):
             return f"its group {group or '<none>'} has no quota, and gets no surplus"
         return None
@@ -376,8 +385,10 @@ class HTCondorScheduler(Schedds):
             return found
         queue = self._submitters.of(job)
         own, group = queue.submitter, queue.submitter.group
-        if queue.schedd.used >= queue.schedd.limit:
-            return Hindrance(f"{queue.schedd.name} was used up")
+        if queue.schedd.running.is_used_up:
+            return Hindrance(f"{queue.schedd.running.name} was used up")
+        if not queue.known_idle and queue.schedd.next_ad > self.now:
+            return Hindrance("there was room, but its schedd had not yet told the negotiator of it")
         if own.claimed >= own.ceiling:
             return Hindrance(f"{own.name} was at its ceiling")
         used = sum(each.claimed for each in self._submitters.all.values() if each.group == group)

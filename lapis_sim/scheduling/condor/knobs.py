@@ -47,6 +47,8 @@ MODELLED = {
     },
     "schedd": {
         "CLAIM_PARTITIONABLE_LEFTOVERS": Rule("claim_leftovers", "true"),
+        "SCHEDD_INTERVAL": Rule("schedd_interval", "300"),
+        "SCHEDD_MIN_INTERVAL": Rule("schedd_min_interval", "5"),
         "MAX_JOBS_RUNNING": Rule("max_jobs_running", "MIN({$(DETECTED_MEMORY:10000), 10000})"),
     },
     "startd": {
@@ -93,7 +95,7 @@ BEARING = re.compile(
     r"|max_(jobs_running|jobs_per_owner|running_.*|next_job_start_delay|concurrent_.*loads)"
     r"|start|rank|suspend|continue|kill|is_owner|want_(suspend|vacate|hold)|machinemaxvacatetime"
     r"|allow_pslot_preemption|use_global_job_prios|curb_matchmaking|remote_prio_factor"
-    r"|accountant_local_domain|schedd_(min_interval|interval|(use_)?slot_weight)"
+    r"|accountant_local_domain|schedd_(use_)?slot_weight"
     r"|enable_(backfill|claimable_partitionable_slots)|startd_noclaim_shutdown"
 )
 HARMLESS = re.compile(
@@ -109,12 +111,11 @@ _NEUTRAL = {
     "PREEMPTION_REQUIREMENTS_STABLE PREEMPTION_RANK_STABLE",
     "graceful": "DEFRAG_DRAINING_SCHEDULE DEFRAG_SCHEDULE",
     "1": "JOB_START_COUNT JOB_STOP_COUNT",
-    "5": "NEGOTIATOR_MIN_INTERVAL SCHEDD_MIN_INTERVAL",
+    "5": "NEGOTIATOR_MIN_INTERVAL",
     "60": "NEGOTIATOR_MAX_TIME_PER_SUBMITTER",
     "100": "MAX_CONCURRENT_DOWNLOADS MAX_CONCURRENT_UPLOADS",
     "120": "NEGOTIATOR_MAX_TIME_PER_PIESPIN NEGOTIATOR_MAX_TIME_PER_SCHEDD",
     "200": "NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER",
-    "300": "SCHEDD_INTERVAL",
     "600": "MACHINEMAXVACATETIME MAX_NEXT_JOB_START_DELAY",
     "1200": "NEGOTIATOR_MAX_TIME_PER_CYCLE",
     "100000": "MAX_JOBS_PER_OWNER",

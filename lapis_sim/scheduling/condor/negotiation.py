@@ -8,8 +8,8 @@ from typing import Protocol
 
 from lapis_sim.scheduling.condor.accountant import Accountant, Submitter
 from lapis_sim.scheduling.condor.groups import ROOT, Groups
+from lapis_sim.scheduling.condor.queues import SubmitterQueue
 from lapis_sim.scheduling.condor.settings import GROUP_SORT, NegotiatorSettings
-from lapis_sim.scheduling.condor.submitters import SubmitterQueue
 
 _CRUMB = 1e-6
 
@@ -70,16 +70,13 @@ class Negotiation:
         return self._slots.lightest_slot()
 
     def run(self, queues: list[SubmitterQueue], groups: Groups) -> None:
-        """`queues` are those that have jobs, waiting or running."""
+        """`queues` are those that are known to have jobs, waiting or running."""
         if not groups:
             return self._divide(queues, None, inf)
         members: dict[str, list[SubmitterQueue]] = {ROOT: []}
         for queue in queues:
             members.setdefault(queue.submitter.group, []).append(queue)
-        demand = {
-            name: self._usage[name] + sum(queue.idle_weight for queue in own)
-            for name, own in members.items()
-        }
+        demand = {name: sum(queue.known_demand for queue in own) for name, own in members.items()}
         members[ROOT] += [queue for queue in queues if queue.submitter.group in groups.regrouping]
         for _ in range(self._settings.allocation_rounds):
             allocations = groups.allocate(self._slots.pool_weight, demand)
@@ -127,7 +124,7 @@ class Negotiation:
         Where preemption is considered, submitters whose jobs all run have their slices at first.
         """
         preempts = self._settings.preemption
-        by_rank, queues = is_first and preempts, [q for q in queues if q.idle or preempts]
+        by_rank, queues = is_first and preempts, [q for q in queues if q.known_idle or preempts]
         headroom = inf if group is None else max(quota - self._usage[group], 0.0)
         pie = min(self._slots.pool_weight, quota)
         shares = _shares(pie, (queue.submitter for queue in queues))
@@ -137,7 +134,7 @@ class Negotiation:
             return min(max(share - submitter.usage, 0.0), inf if preempts else headroom)
 
         pie_left = whole_pie = sum(limit_of(queue.submitter) for queue in queues)
-        wanting = [queue for queue in queues if queue.idle]
+        wanting = [queue for queue in queues if queue.known_idle]
         if is_first and len(wanting) > 1:
             wanting.sort(key=lambda queue: self._turn(queue.submitter, shares[queue.submitter]))
         unsatisfied = []

@@ -8,7 +8,7 @@ from typing import Any
 
 from lapis_sim.engine.clock import PROCESS
 from lapis_sim.matching.matchmaker import Matchmaker
-from lapis_sim.model.job import COMPLETED, KILLED, REMOVED, STARTING, Job
+from lapis_sim.model.job import COMPLETED, EVICTED, KILLED, REMOVED, STARTING, Job
 from lapis_sim.model.resources import Capacity, Resources
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
 from lapis_sim.pools.drone import Drone
@@ -19,8 +19,9 @@ from lapis_sim.scheduling.condor.classad import CondorClassadJobScheduler
 from lapis_sim.scheduling.condor.cycles import CycleTimer
 from lapis_sim.scheduling.condor.groups import Groups
 from lapis_sim.scheduling.condor.job_clusters import JobClusters
+from lapis_sim.scheduling.condor.queues import SubmitterQueue
 from lapis_sim.scheduling.condor.settings import NegotiatorSettings
-from lapis_sim.scheduling.condor.submitters import SubmitterQueue, Submitters
+from lapis_sim.scheduling.condor.submitters import Submitters
 
 #: The first major version whose claims take a further job with the same concurrency limits
 _REUSES_LIMITS = 24
@@ -61,6 +62,7 @@ class Schedds(CondorClassadJobScheduler):
         #: Of the running jobs, and those that are to look for a job in this instant
         self._claims: dict[Job, Claim] = {}
         self._vacant: list[Claim] = []
+        self._evicted: set[Job] = set()
         self._reused: Claim | None = None
         self._unused_core_seconds = 0.0
         self._has_limits = "concurrencylimits" in context.trace.attribute_names
@@ -106,9 +108,12 @@ class Schedds(CondorClassadJobScheduler):
     def on_job_queued(self, job: Job) -> bool:
         super().on_job_queued(job)
         queue = self._submitters.of(job)
-        queue.idle += 1
-        queue.idle_weight += self._demand(job)
-        self._timer.ask(for_submit=job.drone is None)
+        queue.change(self._clock.time, 1, self._demand(job))
+        # A release counts as a submit, but a job that was evicted waits for the next ad.
+        if is_new := job not in self._evicted:
+            queue.schedd.submitted(self._clock.time)
+        self._evicted.discard(job)
+        self._timer.ask(for_submit=is_new)
         if not queue.kept:
             return False
         self._vacant += [claim for claim in queue.kept if claim not in self._vacant]
@@ -116,8 +121,7 @@ class Schedds(CondorClassadJobScheduler):
 
     def on_job_dequeued(self, job: Job) -> None:
         queue = self._submitters.of(job)
-        queue.idle -= 1
-        queue.idle_weight -= self._demand(job)
+        queue.change(self._clock.time, -1, 0 if job.state is STARTING else -self._demand(job))
         if self._matchmaker is not None:
             queue.jobs.remove(job)
         if job.state is not STARTING:
@@ -129,15 +133,18 @@ class Schedds(CondorClassadJobScheduler):
             weight, limits = self._weight(drone, size), self._limits_for_claim(job)
             claim = Claim(queue, drone, size, weight, self._clock.time, limits, not job.spanned)
             self._accountant.claim(queue.submitter, weight)
-        queue.running += 1
-        queue.schedd.used += 1
+        queue.schedd.running.used += 1
         self._claims[job] = claim
         self._claimed_cores[job.row] = claim.size.cores
 
     def on_drones_freed(self, job: Job) -> None:
         claim, now = self._claims.pop(job), self._clock.time
-        claim.queue.running -= 1
-        claim.queue.schedd.used -= 1
+        claim.queue.change(now, 0, -self._demand(job))
+        claim.queue.schedd.running.used -= 1
+        if job.state is STARTING or (
+            job.state is EVICTED and self._recorder.attempts[-1].reason != "held"
+        ):
+            self._evicted.add(job)
         if claim.size.cores > job.cores and job.state is not STARTING:
             self._unused_core_seconds += (claim.size.cores - job.cores) * (now - job.start_time)
         ended = job.state in (COMPLETED, KILLED, REMOVED)
@@ -197,7 +204,7 @@ class Schedds(CondorClassadJobScheduler):
         self, queue: SubmitterQueue, drone: Drone, limits: str, size: Resources | None = None
     ) -> Job | None:
         """The first job with these limits that can run in a claim's size, or in what is free."""
-        if queue.schedd.used >= queue.schedd.limit:
+        if queue.schedd.running.is_used_up:
             return None
         kind = self.matchmaker.kind(drone)
         for job, view in queue.jobs.within(size or free_part(drone), every_job=self._own_match):

@@ -52,6 +52,8 @@ class NegotiatorSettings(Settings, frozen=True, kw_only=True):
     claim_leftovers: bool = True
     claim_worklife: Worklife = 1200.0
     limits_reuse_claims: bool | None = None
+    schedd_interval: Period = 300.0
+    schedd_min_interval: Seconds = 5.0
     max_jobs_running: Count | None = None
     slot_weight: str | None = None
     slot_constraint: str | None = None

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -12,29 +11,13 @@ from lapis_sim.parts.limits import Allowance
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.condor.accountant import BEST_PRIORITY, Submitter
 from lapis_sim.scheduling.condor.groups import ROOT, Groups
-from lapis_sim.scheduling.condor.job_clusters import JobClusters
+from lapis_sim.scheduling.condor.queues import Schedd, SubmitterQueue
 from lapis_sim.scheduling.condor.settings import NegotiatorSettings
 from lapis_sim.scheduling.condor.userprio import Standing, read_userprio
 from lapis_sim.support.memo import Memo
 
 PRIORITIES = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 _SAMPLES = 1000
-
-
-@dataclass(slots=True, eq=False)
-class SubmitterQueue:
-    """One submitter's jobs at one schedd. Each negotiates on its own, and has its own claims."""
-
-    submitter: Submitter
-    #: Counts the schedd's running jobs
-    schedd: Allowance
-    jobs: JobClusters = field(default_factory=JobClusters)
-    #: The number and the slot weight of its waiting jobs, and the number of its running ones
-    idle: int = 0
-    idle_weight: float = 0
-    running: int = 0
-    #: Claims that wait for a job
-    kept: dict[Any, None] = field(default_factory=dict)
 
 
 class Submitters:
@@ -45,7 +28,7 @@ class Submitters:
         self._queue_of: Memo[Any, SubmitterQueue] = Memo(self._new_queue)
         self._by_name: dict[tuple[str, str], SubmitterQueue] = {}
         self.queues = self._by_name.values()
-        self._schedds: dict[str, Allowance] = {}
+        self.schedds: dict[str, Schedd] = {}
         self._owners = context.trace.owners
         self._keys = self._read_keys()
         #: For each row of the trace, its place among its submitter's jobs
@@ -116,12 +99,13 @@ class Submitters:
         name, user, schedd = self._names(key)
         if name not in self.all:
             self.all[name] = self._new_submitter(name, user)
-        if schedd not in self._schedds:
-            most, label = self._settings.max_jobs_running, f"MAX_JOBS_RUNNING {schedd and 'of '}"
-            self._schedds[schedd] = Allowance(
-                (label + schedd).strip(), inf if most is None else most
+        if schedd not in self.schedds:
+            settings, label = self._settings, "MAX_JOBS_RUNNING" + f" of {schedd}" * bool(schedd)
+            most = inf if settings.max_jobs_running is None else settings.max_jobs_running
+            self.schedds[schedd] = Schedd(
+                Allowance(label, most), settings.schedd_interval, settings.schedd_min_interval
             )
-        new = SubmitterQueue(self.all[name], self._schedds[schedd])
+        new = SubmitterQueue(self.all[name], self.schedds[schedd])
         return self._by_name.setdefault((name, schedd), new)
 
     def _new_submitter(self, name: str, user: str) -> Submitter:
