@@ -35,7 +35,7 @@ def filter_trace(scenario: Scenario, out: Path, overwrite: bool = False) -> list
         most = sum(shape.cores * count for shape, count in context.offer.counts.items())
         name, text = "trace.swf", as_swf(trace, int(most) if most < inf else None)
     else:
-        name, text = "jobs.json", as_json(trace)
+        name, text = "jobs.json", as_json(trace, simulator.trace_files[0])
     files = {name: text, "skipped.csv": csv_text(skipped_table(trace))}
     if static:
         files["pool.csv"] = _pool((drone, 1) for drone in static)

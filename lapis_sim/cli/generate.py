@@ -111,10 +111,11 @@ def access(trace: Path, seed: int, out: Path, overwrite: bool, **keys: str | Non
 
     given = {key: value for key, value in keys.items() if value is not None}
     workload = Scenario.from_dict({"workload.access": given, "workload.overrun": "kill"}).workload
-    loaded = load_trace([open_trace(trace)], workload, RandomStreams(seed))
+    file = open_trace(trace)
+    loaded = load_trace([file], workload, RandomStreams(seed))
     _write(
         out,
-        {"jobs.json": as_json(loaded), "skipped.csv": csv_text(skipped_table(loaded))},
+        {"jobs.json": as_json(loaded, file), "skipped.csv": csv_text(skipped_table(loaded))},
         overwrite,
         trace,
     )

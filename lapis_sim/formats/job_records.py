@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from math import ceil, gcd, isnan
+from math import ceil, gcd, isnan, nan
 from pathlib import Path
+from typing import NamedTuple
 
 from lapis_sim.formats.detect import Reader
 from lapis_sim.formats.records import Batch
@@ -12,6 +13,16 @@ from lapis_sim.formats.text import stamp
 from lapis_sim.model.files import Inputs
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
+
+
+class Twice(NamedTuple):
+    """A submit in an hour that came twice, and what the rest of its record allows."""
+
+    #: The Unix time at which the clocks first showed it
+    shown: float
+    may_be_first: bool
+    #: What the second hour adds to the record's numbers; None if it cannot lie there
+    later: dict[str, float] | None
 
 
 @dataclass
@@ -34,6 +45,13 @@ class JobRecords:
     has_ids: bool = True
     #: Where a batch system gave the ids, which schedd or cluster did; empty if that is not known
     sources: Sequence[str] | None = None
+    #: Whether the tasks of an array have numbers of their own, which they got after their submit
+    has_raw_ids: bool = False
+    #: The submits, where jobs may arrive later than that
+    submits: Sequence[float] | None = None
+    twice: dict[int, Twice] = field(default_factory=dict)
+    #: The records whose run time depends on which of two like hours a time lies in
+    in_doubt: set[int] = field(default_factory=set)
 
     def skip(self, indices: Sequence[int], reason: str, work: bool = True) -> None:
         for index in indices:
@@ -65,6 +83,12 @@ class JobRecords:
         if all(map(float.is_integer, values)):
             return values if unit == 1 else [value * unit for value in values]
         return [0.0 if isnan(value) else float(ceil(value * unit)) for value in values]
+
+    def begin_at(self, times: Sequence[float]) -> None:
+        self.numbers["begin"] = [
+            begin - submit if submit < begin <= bounds.TIME else nan
+            for begin, submit in zip(times, self.numbers["submit"], strict=True)
+        ]
 
     def split_over_nodes(self, amounts: dict[str, list[float]], nodes: Sequence[float]) -> None:
         """Pieces are equal, so amounts that have too few in common are rounded up."""
@@ -111,6 +135,8 @@ class TraceFile:
     procs: int | None = None
     #: What `workload.columns` says of this file
     columns: Mapping[str, str] = field(default_factory=dict)
+    #: For a trace that we wrote, the origin of the one that it was made from
+    made_from: str | None = None
 
     def __post_init__(self) -> None:
         self.stamp = stamp(self.path)

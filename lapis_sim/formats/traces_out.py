@@ -1,11 +1,13 @@
 """Writing a trace as a run would see it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from lapis_sim.formats.file_lists import as_file_list
+from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.swf import FIELDS
 from lapis_sim.formats.swf_out import numbered, swf_text
 from lapis_sim.model.resources import KIB, MIB
@@ -17,6 +19,14 @@ _FOLDED_IN = (
     "jobstartdate lastremotewallclocktime committedtime completiondate numjobstarts deferraltime "
     "jobmaterializedate stageinfinish begintime"
 ).split()
+#: Marks a trace that is not HTCondor's although it has its names, so that it keeps its defaults
+_MADE_FROM = "madefrom"
+
+
+def made_from(start: str) -> str | None:
+    """The origin that `as_json` has noted at the start of a file."""
+    found = re.match(rf'\s*\[\s*\{{\s*"{_MADE_FROM}"\s*:\s*"(\w+)"', start)
+    return found[1] if found else None
 
 
 def as_swf(trace: Trace, procs: int | None) -> Iterator[str]:
@@ -33,8 +43,11 @@ def as_swf(trace: Trace, procs: int | None) -> Iterator[str]:
     return swf_text(header, fields)
 
 
-def as_json(trace: Trace) -> Iterator[str]:
-    """JSON keeps what a table would lose: expressions, input files, and the types of values."""
+def as_json(trace: Trace, first: TraceFile) -> Iterator[str]:
+    """JSON keeps what a table would lose: expressions, input files, and the types of values.
+
+    `first` is the trace's first file, whose format chooses the scheduler.
+    """
 
     def written(value: Value) -> Value:
         return f"/Expr({value})/" if isinstance(value, Expression) else value
@@ -77,6 +90,11 @@ def as_json(trace: Trace) -> Iterator[str]:
         columns["remoteusercpu"] = [
             time if time >= 0 else None for time in trace.column("cpu_time")
         ]
+    if "acctgroup" not in columns and "group" in trace.labels:
+        columns["acctgroup"] = [group or None for group in trace.labels["group"]]
+    columns.pop(_MADE_FROM, None)
+    if first.origin != "htcondor":
+        columns = {_MADE_FROM: [first.made_from or first.origin] * len(trace)} | columns
     yield "["
     for row in range(len(trace)):
         ad = {
