@@ -1,5 +1,6 @@
 """Records of named values, which may be ClassAd expressions."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -23,6 +24,12 @@ _PROBE = {
     for prefix in ("", "total", "totalslot", "detected")
     for resource in ("cpus", "memory", "disk", "gpus")
 }
+#: These are text, which `-af:l` prints without quotes
+_TEXTS = frozenset(
+    "owner user acctgroup acctgroupuser accountinggroup globaljobid name machine cmd iwd "
+    "jobbatchname concurrencylimits opsys arch".split()
+)
+_BARE_TEXT = re.compile(r'(?!(?:my|target)\.)[^"()?]+', re.IGNORECASE)
 
 
 class Syntax:
@@ -78,7 +85,13 @@ class AdBatch(Batch):
         ]
 
     def values(self, name: str) -> list[Value]:
-        return list(map(self._syntax.decode, self._cells(name)))
+        values = list(map(self._syntax.decode, self._cells(name)))
+        if name.lower() in _TEXTS and Expression in set(map(type, values)):
+            return [str(value) if self._is_bare_text(value) else value for value in values]
+        return values
+
+    def _is_bare_text(self, value: Value) -> bool:
+        return type(value) is Expression and value not in self and bool(_BARE_TEXT.fullmatch(value))
 
     def texts(self, name: str) -> Sequence[str]:
         if name not in self:

@@ -19,7 +19,7 @@ _SPELLINGS = {
 }
 _DURATION = re.compile(r"(?:(\d+)(?:[-+]| days?,? ))?(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 _AMOUNT = re.compile(r"(\d+(?:[.,]\d*)?) ?(?:([kmgtp])(?:i?b)?)?")
-_SPREADSHEET_ID = re.compile(r"(\d+|\d{1,3}(?:[,' ]\d{3})+)(?:[.,]0+)?")
+_SPREADSHEET_ID = re.compile(r"(\d{1,3}(?:[,' ]\d{3})+|\d+)(?:[.,]0+)?")
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

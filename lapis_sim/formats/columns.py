@@ -51,6 +51,20 @@ def renames(columns: Mapping[str, str], for_sacct: bool = False) -> dict[str, st
     return found
 
 
+def with_sacct_names(columns: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    """A table that has a JobID need not map the columns that are named as in sacct."""
+    present = set(map(letters, names))
+    if "jobid" not in present or "qdate" in present:
+        return dict(columns)
+    changes = renames(columns)
+    taken = {*changes.values(), *present - changes.keys() - {"name"}}
+    return {
+        plain: sacct
+        for plain, condor, sacct, *_ in _SYNONYMS
+        if letters(sacct) in present - changes.keys() and condor.lower() not in taken
+    } | dict(columns)
+
+
 def is_htcondors(name: str) -> bool:
     """Whether a name of ours is spelled as HTCondor has it, or has no other spelling."""
     same = [names for names in _SYNONYMS if letters(name) in map(letters, names)]

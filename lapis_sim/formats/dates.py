@@ -2,29 +2,43 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cached_property, lru_cache
+from math import isnan, nan
 
+from lapis_sim.formats.cells import to_seconds
 from lapis_sim.support.errors import InputError, excerpt
 
 #: What a date has and a number has not
 DATE_LIKE = re.compile(r":|\d[-/]\d+[-/]\d|\d\.\d\d?\.\d|[A-Za-z]{3}|\dT\d")
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(\d{4}|\d\d)(?!\d)")
 _TIME_OF_DAY = re.compile(
-    r"T?(?<![\d:+])(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)?"
+    r"T?(?<![\d:+])(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?:([AP])\.? ?M\.?|Uhr\b|h\b)?"
     r" ?(Z\b|(?:UTC|GMT)?[+-]\d\d:?(?:\d\d)?|UTC|GMT)?",
     re.IGNORECASE,
 )
+#: 14h45, 14.45 after a date, and an hour alone as in 2 PM; as hours, minutes and seconds
+_WITHOUT_COLONS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(?<![\d./-])(\d\d?) ?h(?: ?(\d\d)(?!\d)(?: ?m(?:in|n)?(?: ?(\d\d) ?s?)?)?)?(?![a-z])",
+        r"(?:(?<=\d[ T])|(?<=\d, )|(?<=\d  ))(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.])",
+        r"(?<![\d./-])(\d\d?)()()(?=\s?(?:[AP]\.? ?M|Uhr)\b)",
+    )
+]
 _NO_DATE = "is neither a number of seconds nor a date such as 2024-01-31 12:00:00"
 _EPOCH = datetime(1970, 1, 1)
 _HOUR = 3600.0
+_NO_OFFSET = timedelta()
+#: The clocks of two machines may differ by so much
+_SKEW = 60.0
 #: One zone for each rule by which clocks are commonly changed
 _RULES = (
     "Europe/Berlin Europe/London Europe/Athens America/New_York Australia/Sydney "
     "Pacific/Auckland America/Santiago Asia/Jerusalem"
 ).split()
 
-#: A job's start and end as the wall clock showed them, and the seconds that really passed
+#: Two times of a job as the wall clock showed them, and the seconds that really passed, if known
 Witness = tuple[float, float, float]
 
 
@@ -45,10 +59,19 @@ class Dates:
 
     def __init__(self, zone: tzinfo | None = None, cells: Callable[[], Iterable[str]] = tuple):
         self.zone, self._cells = zone, cells
-        #: Whether a date was taken as UTC because nothing told its zone
-        self.assumed_utc = False
+        #: Whether a date did not tell its zone
+        self.are_local = False
         #: Jobs that show a change of the clocks, in a file whose zone is not known
         self.witnesses: list[Witness] = []
+        #: For each time that was read and that the clocks showed twice, the later one
+        self.repeated: dict[float, float] = {}
+        #: Whether a duration was written as `02:30`, and whether that has proved to be hours
+        self.has_short_durations = False
+        self.hours_first: bool | None = None
+
+    @property
+    def assumed_utc(self) -> bool:
+        return self.are_local and self.zone is None
 
     def read(self, cell: str) -> float:
         """The Unix time; of an hour that a change of the clocks repeats, the first.
@@ -59,18 +82,36 @@ class Dates:
             moment = datetime.fromisoformat(cell)
         except ValueError:
             moment = self._spelled_out(cell)
-        if moment.tzinfo is None and self.zone is None:
-            self.assumed_utc = True
-            return (moment - _EPOCH).total_seconds()
-        return moment.replace(tzinfo=moment.tzinfo or self.zone).timestamp()
+        if moment.tzinfo is not None:
+            return moment.timestamp()
+        self.are_local = True
+        shown, zone = moment - _EPOCH, self.zone
+        if zone is None:
+            return shown.total_seconds()
+        offset = zone.utcoffset(moment) or _NO_OFFSET
+        first = (shown - offset).total_seconds()
+        if (later := zone.utcoffset(moment.replace(fold=1)) or _NO_OFFSET) < offset:
+            self.repeated[first] = (shown - later).total_seconds()
+        return first
+
+    def duration(self, cell: str) -> float:
+        """In seconds. `02:30` is minutes, as in Slurm, unless the file has shown otherwise."""
+        seconds = to_seconds(cell)
+        if len(cell) > 6 or not cell.replace(":", "", 1).isdigit():
+            return seconds
+        self.has_short_durations = True
+        return 60 * seconds if self.hours_first else seconds
 
     def _spelled_out(self, cell: str) -> datetime:
+        for spelling in _WITHOUT_COLONS:
+            if ":" not in cell:
+                cell = spelling.sub(lambda at: ":".join(n or "00" for n in at.groups()), cell, 1)
         clock, day = _TIME_OF_DAY.search(cell), cell
         of_day = time()
         if clock:
             day = f"{cell[: clock.start()]} {cell[clock.end() :]}"
             hour, rest, half, zone = (part.upper() for part in clock.groups(""))
-            hours = int(hour) % 12 + 12 * (half == "PM") if half else int(hour)
+            hours = int(hour) % 12 + 12 * (half == "P") if half else int(hour)
             offset = zone.removeprefix("UTC").removeprefix("GMT") or "Z" * bool(zone)
             try:
                 of_day = time.fromisoformat(f"{hours:02}{rest}{offset}")
@@ -105,21 +146,25 @@ class Dates:
                 orders.setdefault(True, found[0])
         return orders
 
-    def repeat_of(self, moment: float) -> float:
-        """The later time at which the clocks show the same again, or else `moment` itself."""
-        if self.zone is None or not 0 < moment < 1e10:
-            return moment
-        return datetime.fromtimestamp(moment, self.zone).replace(fold=1).timestamp()
-
     def witness(
-        self, starts: Sequence[float], ends: Sequence[float], durations: Sequence[float]
+        self,
+        submits: Sequence[float],
+        starts: Sequence[float],
+        ends: Sequence[float],
+        durations: Sequence[float],
     ) -> None:
-        if self.assumed_utc:
-            self.witnesses += [
-                (start, end, duration)
-                for start, end, duration in zip(starts, ends, durations, strict=True)
-                if abs(abs(end - start - duration) - _HOUR) <= 1 and 0 < start < 1e10
-            ]
+        """Note the jobs whose times are an hour off their duration, or go backwards."""
+        if not self.assumed_utc:
+            return
+        for submit, start, end, took in zip(submits, starts, ends, durations, strict=True):
+            if (end - start == took and submit <= start) or not 0 < start < 1e10:
+                continue
+            if abs(abs(end - start - took) - _HOUR) <= 1:
+                self.witnesses.append((start, end, took))
+            elif 0 < start - end < _HOUR:
+                self.witnesses.append((start, end, nan))
+            elif _SKEW < submit - start < _HOUR:
+                self.witnesses.append((submit, start, nan))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -130,12 +175,16 @@ def _calendar_day(text: str, day_first: bool) -> date:
         raise ValueError(f"{_NO_DATE}; give a zone as +01:00, or by workload.timezone")
     try:
         # The parser takes what is missing from a default, so two of them show whether anything is.
-        days = {parse(text, default=datetime(n, n, n), dayfirst=day_first) for n in (1, 3)}
+        found = {
+            n: parse(text, default=datetime(n, n, n, n, n), dayfirst=day_first) for n in (1, 3)
+        }
     except (ValueError, OverflowError):
         raise ValueError("is not a valid date" if re.search(r"\d{4}", text) else _NO_DATE) from None
-    if len(days) > 1:
+    if found[1].date() != found[3].date():
         raise ValueError("lacks the year, the month or the day")
-    return days.pop().date()
+    if any(moment.time() != time(n, n) for n, moment in found.items()):
+        raise ValueError("has a time of day that is not understood; write it as hh:mm:ss")
+    return found[1].date()
 
 
 def read_date(text: str, key: str, zone: tzinfo | None = None) -> float:
@@ -157,7 +206,11 @@ def likely_zone(witnesses: Sequence[Witness]) -> str | None:
     def explained(name: str) -> int:
         zone = time_zone(name)
         return sum(
-            any(abs(b - a - took) <= 1 for a in _in_zone(start, zone) for b in _in_zone(end, zone))
+            any(
+                b >= a if isnan(took) else abs(b - a - took) <= 1
+                for a in _in_zone(start, zone)
+                for b in _in_zone(end, zone)
+            )
             for start, end, took in witnesses
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from math import nan
 from pathlib import Path
 
-from lapis_sim.formats.cells import MISSING, to_number, to_seconds
+from lapis_sim.formats.cells import MISSING, to_number
 from lapis_sim.formats.dates import DATE_LIKE, Dates
 from lapis_sim.support.errors import InputError, excerpt
 from lapis_sim.support.values import Value
@@ -104,7 +104,7 @@ class Batch(ABC):
 
     def durations(self, name: str) -> Sequence[float]:
         """The column as seconds; they may be written as 1-12:00:00."""
-        return self.numbers(name, lambda text: to_seconds(text) if ":" in text else None)
+        return self.numbers(name, lambda text: self.dates.duration(text) if ":" in text else None)
 
     def marked(self, name: str) -> list[int]:
         """The records that have a value in the column, other than 0 or false."""

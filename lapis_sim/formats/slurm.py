@@ -6,11 +6,12 @@ from functools import partial
 from math import isnan, nan
 from pathlib import Path
 
-from lapis_sim.formats.cells import to_amount, to_seconds, whole_ids
+from lapis_sim.formats.cells import to_amount, whole_ids
 from lapis_sim.formats.columns import letters, renames
-from lapis_sim.formats.dates import Dates
 from lapis_sim.formats.job_records import JobRecords, TraceFile, first_positive
+from lapis_sim.formats.job_times import Times, across_clock_changes, run_times, skip_unset
 from lapis_sim.formats.records import Batch
+from lapis_sim.formats.sacct_steps import Steps
 from lapis_sim.formats.sacct_table import SacctTable
 from lapis_sim.model.resources import KIB, MIB
 from lapis_sim.support import bounds
@@ -24,15 +25,18 @@ _COLUMNS = frozenset(
 )
 #: Other tables have those too
 _COMMON = frozenset("jobid user submit start end state partition account".split())
+_SLURMS_WORDS = re.compile(
+    r"\d\.(batch|extern)\b|\b(COMPLETED|CANCELLED|TIMEOUT|RUNNING|PENDING)\b"
+)
 _NOT_ENDED = frozenset("PENDING RUNNING SUSPENDED PD R S".split())
 _CUT_SHORT = frozenset("REQUEUED RQ PREEMPTED PR NODE_FAIL NF RESIZING RS".split())
 _NO_LIMIT = ("unlimited", "partition_limit", "invalid")
-_FIRST_DATE = 1e6
 #: Slurm marks a request for each core by the top bit of 32 or 64, which some releases print
 _PER_CORE_BIT = 2**31 * MIB
 _GRES = re.compile(
     r"(per_node:|per_\w+:)?(?:gres[:/])?(\w+)(?::(?!\d+[kmgt]?$)([^:=]+))?(?:[:=]([\d.]+[kmgt]?))?"
 )
+_NUMBER = re.compile(r"-?[\d.,' ]+")
 _LABELS = {
     "partition": "Partition",
     "group": "Account",
@@ -61,22 +65,25 @@ def find_sacct(path: Path, start: str, columns: Mapping[str, str]) -> TraceFile 
     if table is None or not {"jobid", "jobidraw"} & set(table.names) or "qdate" in table.names:
         return None
     own = _COLUMNS.intersection(map(letters, table.header))
-    if len(own) < 3 or (own <= _COMMON and (columns or not {"submit", "start", "end"} <= own)):
+    if len(own) < 3 or (own <= _COMMON and not columns and not {"submit", "start", "end"} <= own):
         return None
-    header = start.split("\n")[table.skip - 1]
-    table.unquoted = table.separator not in (",", ";", "\t") and '"' not in header
+    if columns and own <= _COMMON | {"elapsed"} and not _SLURMS_WORDS.search(start):
+        return None
+    table.note_quotes(start)
     if re.search(r"^-{4,} -{4,}", start, re.MULTILINE):
         raise InputError.at(path, table.skip, "sacct cuts these columns short; add --parsable2")
-    for what, names in (
-        ("submit time", {"submit", "eligible"}),
-        ("run time", {"elapsed", "elapsedraw", "end"}),
-        ("number of cores", {"ncpus", "alloccpus", "reqcpus", "alloctres"}),
+    for what, ours, names in (
+        ("submit time", "submit", {"submit", "eligible"}),
+        ("run time", "runtime", {"elapsed", "elapsedraw", "end"}),
+        ("number of cores", "cores", {"ncpus", "alloccpus", "reqcpus", "alloctres"}),
     ):
         if names.isdisjoint(table.names):
-            advice = f"add one of {', '.join(sorted(names))} to sacct's --format"
-            other = "or name the column in workload.columns"
-            raise InputError.at(path, table.skip, f"the jobs have no {what}; {advice}, {other}")
-    dated = ("Submit", "Eligible", "Start", "End")
+            cause = (
+                f"the jobs have no {what}; name its column, as in --set workload.columns.{ours}="
+                f"NAME, or if sacct wrote this, add one of {', '.join(sorted(names))} to --format"
+            )
+            raise InputError.at(path, table.skip, cause)
+    dated = ("Submit", "Eligible", "Start", "End", "BeginTime")
     return TraceFile(path, "slurm", table.batches, _SacctJobs, dated)
 
 
@@ -84,65 +91,39 @@ class _SacctJobs:
     """Takes the batches of one file in turn."""
 
     def __init__(self) -> None:
-        #: Whether a spreadsheet has written every id with a fraction, as far as is known
-        self._fractions = True
-        self._last_id, self._last_submit = "", 0.0
+        self._steps = Steps()
 
     def __call__(self, batch: Batch, before: int) -> JobRecords:
-        jobs = self._identified(batch)
+        jobs = self._steps.identified(batch)
         jobs.spellings["state"] = [text.partition(" by ")[0] for text in batch.texts("State")]
         states = [state.upper() for state in jobs.spellings["state"]]
         submits = self._read_times(batch, jobs, states)
-        cores = first_positive(
-            batch.parsed("AllocTRES", partial(_tres, "cpu", _count)),
-            *(batch.parsed(name, _count) for name in ("AllocCPUS", "NCPUS", "ReqCPUS")),
-        )
-        nodes = first_positive(
-            batch.parsed("AllocTRES", partial(_tres, "node", _count)),
-            *(batch.parsed(name, _count) for name in ("AllocNodes", "NNodes")),
-        )
+        cores = _counted(batch, "cpu", "NCPUS", ("AllocCPUS", "NCPUS", "ReqCPUS"))
+        nodes = _counted(batch, "node", "NNodes", ("AllocNodes", "NNodes"))
         cores = jobs.request(jobs.positive(cores, "number of cores", bounds.CORES), "cores")
-        minutes = [60 * limit for limit in batch.parsed("TimelimitRaw", _count)]
-        jobs.numbers["limit"] = first_positive(minutes, batch.parsed("Timelimit", _seconds))
-        jobs.numbers["cpu_time"] = batch.parsed("TotalCPU", _seconds)
+        limits = _durations(batch, "Timelimit")
+        if "TimelimitRaw" in batch and not batch.is_renamed("timelimit"):
+            limits = first_positive([60 * n for n in _counts(batch, "TimelimitRaw")], limits)
+        jobs.numbers["limit"] = limits
+        jobs.numbers["cpu_time"] = _durations(batch, "TotalCPU")
         _read_memory(batch, jobs, cores, nodes)
         jobs.split_over_nodes({"cores": list(cores), **_named(batch, jobs, nodes)}, nodes)
         _note_unused(batch, jobs, states)
         jobs.labels = {ours: batch.texts(name) for ours, name in _LABELS.items() if name in batch}
         _read_dependencies(batch, jobs, submits, states)
+        _read_mapped(batch, jobs)
         return jobs
 
-    def _identified(self, batch: Batch) -> JobRecords:
-        """`1001.0` is the first step of job 1001, unless a spreadsheet wrote that id so."""
-        written = batch.texts("JobID" if "JobID" in batch else "JobIDRaw")
-        users = batch.texts("User")
-        self._fractions = self._fractions and not any(map(str.isdigit, written))
-        ids = list(whole_ids(written) if self._fractions else written)
-        steps = [index for index, name in enumerate(ids) if "." in name]
-        if self._fractions:
-            earlier = [self._last_id, *ids]
-            for index in [index for index, name in enumerate(written) if name.endswith(".0")]:
-                if not users[index] if "User" in batch else ids[index] == earlier[index]:
-                    steps.append(index)
-                    ids[index] = written[index]
-            self._last_id = ids[-1].partition(".")[0]
-        jobs = JobRecords(ids, users, sources=batch.texts("Cluster"))
-        jobs.skip(steps, "a step of a job", work=False)
-        return jobs
-
-    def _read_times(self, batch: Batch, jobs: JobRecords, states: list[str]) -> list[float]:
+    def _read_times(self, batch: Batch, jobs: JobRecords, states: list[str]) -> Sequence[float]:
         """Returns the submits."""
-        submits, eligible, starts, ends = (
-            list(batch.times(name)) for name in ("Submit", "Eligible", "Start", "End")
-        )
-        batch.refuse_day_counts(
-            *(("Submit", submits) if "Submit" in batch else ("Eligible", eligible))
-        )
-        elapsed = first_positive(batch.numbers("ElapsedRaw"), batch.parsed("Elapsed", _seconds))
-        if batch.dates.zone is not None:
-            self._settle_repeated_hour(
-                batch.dates, jobs, [submits, eligible, starts, ends], elapsed
-            )
+        times = Times(*map(batch.times, ("Submit", "Eligible", "Start", "End")))
+        first = ("Submit", times.submits) if "Submit" in batch else ("Eligible", times.eligible)
+        batch.refuse_day_counts(*first)
+        elapsed = took = run_times(batch, partial(_elapsed, batch), times)
+        if "Suspended" in batch:
+            paused = _durations(batch, "Suspended")
+            took = [a + b if b > 0 else a for a, b in zip(elapsed, paused, strict=True)]
+        submits, eligible, starts, ends = across_clock_changes(batch, jobs, times, took)
         open_ended = [i for i, end in enumerate(ends) if isnan(end)] if "End" in batch else []
         open_ended += [index for index, state in enumerate(states) if state in _NOT_ENDED]
         jobs.skip(open_ended, "it had not ended when sacct ran")
@@ -150,17 +131,13 @@ class _SacctJobs:
             submit if isnan(time) or time < submit or time > start > submit else time
             for submit, time, start in zip(submits, eligible, starts, strict=True)
         ]
-        # A start that was never set is printed as 1970.
-        unset = [i for i, start in enumerate(starts) if start < 86400 < arrivals[i] - _FIRST_DATE]
-        jobs.skip(unset, "it never started", work=False)
+        jobs.submits = submits if "Eligible" in batch else None
+        skip_unset(jobs, arrivals, starts)
         runtime = [
             took if took >= 0 else end - start
             for took, start, end in zip(elapsed, starts, ends, strict=True)
         ]
-        if "Suspended" in batch:
-            paused = batch.parsed("Suspended", _seconds)
-            elapsed = [a + b if b > 0 else a for a, b in zip(elapsed, paused, strict=True)]
-        batch.dates.witness(starts, ends, elapsed)
+        self._steps.skip_by_time(jobs, starts if "Start" in batch else arrivals, runtime)
         jobs.numbers["runtime"] = jobs.positive(runtime, "run time", bounds.TIME)
         jobs.numbers["submit"] = jobs.positive(arrivals, "submit time", bounds.TIME)
         jobs.numbers["recorded_wait"] = [
@@ -169,23 +146,32 @@ class _SacctJobs:
         ]
         return submits
 
-    def _settle_repeated_hour(
-        self, dates: Dates, jobs: JobRecords, columns: list[list[float]], elapsed: Sequence[float]
-    ) -> None:
-        """When the clocks go back, an hour comes twice. Jobs are listed as they were submitted."""
-        submits, eligible, starts, ends = columns
-        repeat_of: Memo[float, float] = Memo(dates.repeat_of)
-        for index, submit in enumerate(submits):
-            if submit < self._last_submit <= repeat_of[submit]:
-                submits[index] = submit = repeat_of[submit]
-            self._last_submit = submit if index not in jobs.skips else self._last_submit
-            if eligible[index] < submit:
-                eligible[index] = repeat_of[eligible[index]]
-            start, end = starts[index], ends[index]
-            if start < max(submit, eligible[index]) or end - start - elapsed[index] > 1000:
-                starts[index] = start = repeat_of[start]
-            if end < start + elapsed[index] - 1000 or end < start:
-                ends[index] = repeat_of[end]
+
+def _elapsed(batch: Batch) -> Sequence[float]:
+    written = _durations(batch, "Elapsed")
+    if "ElapsedRaw" not in batch or batch.is_renamed("elapsed"):
+        return written
+    return first_positive(batch.numbers("ElapsedRaw"), written)
+
+
+def _counted(batch: Batch, tres: str, mapped: str, names: Sequence[str]) -> Sequence[float]:
+    """What the job held, unless `workload.columns` names the column to take."""
+    if batch.is_renamed(mapped.lower()):
+        return _counts(batch, mapped)
+    held = batch.parsed("AllocTRES", partial(_tres, tres, _count))
+    return first_positive(held, *(_counts(batch, name) for name in names if name in batch))
+
+
+def _read_mapped(batch: Batch, jobs: JobRecords) -> None:
+    """What `workload.columns` can give, and sacct has no column for."""
+    numbers = jobs.numbers
+    if batch.is_renamed("requestdisk"):
+        disk = batch.parsed("RequestDisk", partial(to_amount, plain=KIB))
+        numbers["disk"] = jobs.request(disk, "disk")
+    if batch.is_renamed("waittime"):
+        numbers["recorded_wait"] = [w if w >= 0 else nan for w in batch.durations("WaitTime")]
+    if batch.is_renamed("begintime"):
+        jobs.begin_at(batch.times("BeginTime"))
 
 
 def _read_dependencies(
@@ -238,6 +224,9 @@ def _named(batch: Batch, jobs: JobRecords, nodes: Sequence[float]) -> dict[str, 
             if not parsed[texts[index]]:
                 lacking.append(index)
         unknown = lacking if texts else unknown
+    for name in batch.renames.values():
+        if name.startswith("request") and name != "requestdisk":
+            amounts[name.removeprefix("request")] = list(batch.numbers(name))
     return {f"request:{name}": list(jobs.request(each, name)) for name, each in amounts.items()}
 
 
@@ -269,13 +258,25 @@ def _read_memory(
     held, requested = (
         batch.parsed(name, partial(_tres, "mem", _bytes)) for name in ("AllocTRES", "ReqTRES")
     )
-    totals = first_positive(held, asked, requested)
+    totals = asked if batch.is_renamed("reqmem") else first_positive(held, asked, requested)
     jobs.assumed["jobs_without_memory_request"] = [i for i, t in enumerate(totals) if not t > 0]
     jobs.numbers["memory"] = jobs.request([total / KIB for total in totals], "ReqMem", KIB)
 
 
-def _seconds(text: str) -> float:
-    return nan if text.lower() in _NO_LIMIT else to_seconds(text)
+def _durations(batch: Batch, name: str) -> Sequence[float]:
+    """sacct writes no plain numbers here, but a column that is mapped to one may have seconds."""
+    duration = batch.dates.duration
+
+    def read(text: str) -> float:
+        return nan if text.lower() in _NO_LIMIT else duration(text)
+
+    if batch.is_renamed(name.lower()):
+        return batch.numbers(name, lambda text: None if _NUMBER.fullmatch(text) else read(text))
+    return batch.parsed(name, read)
+
+
+def _counts(batch: Batch, name: str) -> Sequence[float]:
+    return batch.numbers(name, lambda text: None if _NUMBER.fullmatch(text) else _count(text))
 
 
 def _bytes(text: str) -> float:

@@ -1,8 +1,9 @@
 """The Standard Workload Format of the Parallel Workloads Archive."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from math import nan
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from lapis_sim.formats.cells import whole_ids
 from lapis_sim.formats.columns import letters
 from lapis_sim.formats.job_records import JobRecords, TraceFile, all_within
 from lapis_sim.formats.records import Batch
-from lapis_sim.formats.table import Table, split_line
+from lapis_sim.formats.swf_parts import NO_SUBMIT, PARTS
+from lapis_sim.formats.table import Row, Table, split_line
 from lapis_sim.model.resources import KIB
 from lapis_sim.support import bounds
 
@@ -23,24 +25,42 @@ FIELDS = (
 #: Some logs have fields of their own after the standard's, but two records in a line are a fault
 _MOST_FIELDS = 32
 _RECORD = re.compile(r"^[ \t]*\d+(?:\.0*)?(?:([ \t,;])[ \t]*-?[\d.]+){5}.*", re.MULTILINE)
+_HEADER = re.compile(r"^\s*;\s*(Version|MaxProcs|MaxNodes|Computer)\s*:", re.M | re.I)
+
+
+def _stated(header: str, name: str) -> int | None:
+    found = re.search(rf"^\s*;\s*{name}\s*:\s*(\d+)", header, re.MULTILINE | re.IGNORECASE)
+    return int(found[1]) if found else None
+
+
+class _SwfTable(Table):
+    @cached_property
+    def headers(self) -> dict[int, int | None]:
+        """The header lines of logs joined to the first, as far as read, with any start time."""
+        return {}
+
+    def _tidy(
+        self, lines: Sequence[int], rows: list[Row], faults: dict[int, str]
+    ) -> tuple[list[int], list[Row]]:
+        for line, row in zip(lines, rows, strict=True):
+            if row and self._is_comment(row):
+                epoch = _stated(text := " ".join(row), "UnixStartTime")
+                if epoch is not None or _HEADER.match(text):
+                    self.headers[line] = epoch
+        return super()._tidy(lines, rows, faults)
 
 
 def find_swf(path: Path, start: str) -> TraceFile | None:
     """The log, if the file starts like one."""
     record = _RECORD.search(start)
     header = start[: record.start()] if record else start
-    has_header = re.search(r"^\s*;\s*(Version|MaxProcs|MaxNodes|Computer)\s*:", header, re.M | re.I)
+    has_header = _HEADER.search(header)
     separator = record[1].replace("\t", " ") if record else " "
     width = len(list(filter(None, split_line(record[0], separator)))) if record else 0
     above = split_line(header.rstrip().rpartition("\n")[2], separator)
     is_named = len(above) >= width and not "".join(above).lstrip().startswith((";", "#"))
     if not has_header and (width < len(FIELDS) or (is_named and not _are_fields(above))):
         return None
-
-    def stated(name: str) -> int | None:
-        found = re.search(rf"^\s*;\s*{name}\s*:\s*(\d+)", header, re.MULTILINE | re.IGNORECASE)
-        return int(found[1]) if found else None
-
     # The header ends with its last comment; a title before that is passed over with it.
     comments = list(re.finditer(r"^\s*;.*\n?", header, re.MULTILINE))
     skip = header.count("\n", 0, comments[-1].end()) if comments else 0
@@ -48,9 +68,9 @@ def find_swf(path: Path, start: str) -> TraceFile | None:
         skip = header.count("\n")
     extra = [f"Field{n}" for n in range(len(FIELDS) + 1, min(width, _MOST_FIELDS) + 1)]
     spare = _MOST_FIELDS - len(FIELDS) - len(extra)
-    table = Table(path, FIELDS + extra, skip, separator, ";", ".", len(FIELDS), spare)
-    converter = partial(_SwfJobs, float(stated("UnixStartTime") or 0))
-    procs = stated("MaxProcs") or stated("MaxNodes")
+    table = _SwfTable(path, FIELDS + extra, skip, separator, ";", ".", len(FIELDS), spare)
+    converter = partial(_SwfJobs, _stated(header, "UnixStartTime") or 0, table.headers)
+    procs = _stated(header, "MaxProcs") or _stated(header, "MaxNodes")
     return TraceFile(path, "swf", table.batches, converter, procs=procs)
 
 
@@ -61,8 +81,8 @@ def _are_fields(names: list[str]) -> bool:
 
 
 class _SwfJobs:
-    def __init__(self, epoch: float) -> None:
-        self._epoch = epoch
+    def __init__(self, epoch: int, headers: dict[int, int | None]) -> None:
+        self._epoch, self._headers = epoch, headers
         #: The number and the submit in the line before
         self._last = "", nan
 
@@ -72,11 +92,13 @@ class _SwfJobs:
         submit = batch.numbers("SubmitTime")
         if not all_within(submit, 0, bounds.TIME):
             submit = self._with_parts(jobs.ids, submit)
+            # A part may get its submit from another, which is further away.
+            status = batch.values("Status")
             unusable = [i for i, time in enumerate(submit) if not 0 <= time <= bounds.TIME]
-            jobs.skip(unusable, "no valid submit time")
+            jobs.skip([index for index in unusable if status[index] not in PARTS], NO_SUBMIT)
+            submit = [time if 0 <= time <= bounds.TIME else nan for time in submit]
         self._last = jobs.ids[-1], submit[-1]
-        epoch = self._epoch
-        jobs.numbers["submit"] = [time + epoch for time in submit]
+        self._place_in_time(batch, jobs, submit)
         _read_requests(batch, jobs)
         if "Field19" in batch:
             jobs.assumed["jobs_with_extra_fields_not_used"] = list(range(len(batch)))
@@ -85,6 +107,19 @@ class _SwfJobs:
             jobs.assumed["jobs_with_dependencies_not_followed"] = followers
         jobs.labels = {"partition": _names(batch, "Partition")}
         return jobs
+
+    def _place_in_time(self, batch: Batch, jobs: JobRecords, submits: Sequence[float]) -> None:
+        """Each of several joined logs counts from its own start, and numbers its own jobs."""
+        epochs = [float(self._epoch)]
+        for stated in self._headers.values():
+            epochs.append(epochs[-1] if stated is None else stated)
+        if not self._headers:
+            epoch = epochs[0]
+            jobs.numbers["submit"] = [time + epoch for time in submits]
+            return
+        logs = list(map(partial(bisect, list(self._headers)), batch.lines))
+        jobs.numbers["log"] = logs
+        jobs.numbers["submit"] = [t + epochs[log] for t, log in zip(submits, logs, strict=True)]
 
     def _with_parts(self, ids: Sequence[str], submits: Sequence[float]) -> list[float]:
         """Only the first part of a preempted job has a submit."""

@@ -178,9 +178,17 @@ class TableBatch(Batch):
         super().__init__(table.path, lines, self._places)
         self._table, self.renames = table, table.renames
         self._flat = list(chain.from_iterable(rows))
-        self._width = len(table.header)
+        self._width, self.first_column = len(table.header), table.header[0]
+        self._added: dict[str, list[str]] = {}
+
+    def add(self, name: str, cells: list[str]) -> None:
+        """A column that the file has only as a part of another."""
+        self._added[name] = cells
+        self.names = [*self.names, name]
 
     def _cells(self, name: str) -> list[str]:
+        if name.lower() in self._added:
+            return self._added[name.lower()]
         place = self._places.get(name.lower())
         return [""] * len(self) if place is None else self._flat[place :: self._width]
 

@@ -6,12 +6,20 @@ from pathlib import Path
 
 from lapis_sim.formats import condor_jobs
 from lapis_sim.formats.batsim import find_batsim
-from lapis_sim.formats.columns import is_htcondors, letters, refuse_unknown, renames
+from lapis_sim.formats.columns import (
+    is_htcondors,
+    letters,
+    refuse_unknown,
+    renames,
+    with_sacct_names,
+)
 from lapis_sim.formats.detect import Reader, find_reader, start_of
+from lapis_sim.formats.id_column import with_job_ids
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.lookalikes import header_of, refuse_lookalike, unknown_columns
 from lapis_sim.formats.slurm import find_sacct
 from lapis_sim.formats.swf import find_swf
+from lapis_sim.formats.traces_out import made_from
 from lapis_sim.support.errors import InputError
 
 
@@ -60,21 +68,29 @@ def _find_known(path: Path, start: str, data: str) -> TraceFile | None:
     # XML and new ClassAds have the names too.
     if re.search("q[ _-]?date", data, re.IGNORECASE) and not re.match(r"[\s{]*(<|\[\s*\w)", data):
         reader = find_reader(path, data, condor_jobs.COLUMNS)
-        return _with_condor_names(path, reader) if reader else None
+        found = _with_condor_names(path, with_job_ids(reader)) if reader else None
+        if found and (origin := made_from(data)):
+            found.origin, found.made_from = "table", origin
+        return found
     return find_swf(path, start)
 
 
 def _find_mapped(path: Path, data: str, columns: Mapping[str, str]) -> TraceFile | None:
     changes = renames(columns)
-    reader = find_reader(path, data, condor_jobs.COLUMNS, changes)
     plain = find_reader(path, data, [*condor_jobs.COLUMNS, *changes])
     first = next(plain(), None) if plain else None
-    if not (reader and first and changes.keys() & set(map(letters, first.names))):
+    if not (first and changes.keys() & set(map(letters, first.names))):
         return None
     refuse_unknown(columns, first.names)
-    found = find_sacct(path, data, columns) or _with_condor_names(path, reader)
-    if found.origin == "htcondor" and not (first.real_ads or all(map(is_htcondors, columns))):
-        found.origin = "table"
+    found = find_sacct(path, data, columns)
+    if found is None:
+        whole = with_sacct_names(columns, first.names)
+        reader = find_reader(path, data, condor_jobs.COLUMNS, renames(whole))
+        if reader is None:
+            return None
+        found = _with_condor_names(path, with_job_ids(reader))
+        if made_from(data) or not (first.real_ads or all(map(is_htcondors, whole))):
+            found.origin, found.made_from = "table", made_from(data)
     found.columns = columns
     return found
 

@@ -4,11 +4,14 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from math import isnan
 
 from lapis_sim.formats.dates import Dates, clocks_may_change, likely_zone, time_zone
 from lapis_sim.formats.job_records import JobRecords, TraceFile
 from lapis_sim.formats.records import Batch
+from lapis_sim.formats.repeated_hour import RepeatedHours
 from lapis_sim.formats.repeats import Repeats
+from lapis_sim.formats.swf_parts import join_parts
 from lapis_sim.matching.outcomes import outcomes_among
 from lapis_sim.model.trace import Skipped, Trace
 from lapis_sim.support.errors import InputError, suggest
@@ -29,12 +32,13 @@ class Reading:
 
 def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
     """The jobs in file order, with submits in Unix time."""
-    trace, repeats = Trace(), Repeats()
+    trace = Trace()
     trace.files = [file.path for file in files]
     trace.read_attributes = lambda trace, names: _by_job(trace, _read_columns(files, names))
     trace.real_ads = True
     zone = time_zone(reading.timezone) if reading.timezone else None
     dates = [Dates(zone, partial(_dates_of, file)) for file in files]
+    repeats = Repeats(dates)
     for number, file in enumerate(files):
         _read_file(trace, file, number, dates[number], reading, repeats)
     if guess := likely_zone([witness for each in dates for witness in each.witnesses]):
@@ -48,10 +52,11 @@ def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
         if name.lower() not in trace.attribute_names:
             hint = suggest(name, sorted(trace.attribute_names))
             raise InputError(f"workload.where: the trace has no column {name!r}; {hint}")
-    repeats.drop(trace, [file.origin for file in files])
-    submit = trace.column("submit")
-    in_doubt = submit and any(each.assumed_utc for each in dates)
-    if in_doubt and clocks_may_change(min(submit), max(submit)):
+    if len(set(trace.ids)) < len(trace) or isnan(sum(trace.column("submit"))):
+        parts = join_parts(trace, [file.origin for file in files])
+        _leave_out(trace, parts | repeats.among(trace, parts))
+    trace.numbers.pop("log", None)
+    if len(trace) and any(each.assumed_utc for each in dates) and clocks_may_change(*_span(trace)):
         trace.warnings.append(
             "the dates have no time zone and are read as UTC, but many clocks change within the "
             "trace; give workload.timezone"
@@ -59,11 +64,26 @@ def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
     return trace
 
 
+def _leave_out(trace: Trace, reasons: Mapping[int, str]) -> None:
+    for row, reason in sorted(reasons.items()):
+        trace.skip([row], reason)
+    if reasons:
+        trace.take([row for row in range(len(trace)) if row not in reasons])
+
+
+def _span(trace: Trace) -> tuple[float, float]:
+    """From the first submit to the last recorded end."""
+    submits, waits, runs = map(trace.column, ("submit", "recorded_wait", "runtime"))
+    times = zip(submits, waits, runs, strict=True)
+    return min(submits), max([time + run + (wait if wait > 0 else 0) for time, wait, run in times])
+
+
 def _read_file(
     trace: Trace, file: TraceFile, number: int, dates: Dates, reading: Reading, repeats: Repeats
 ) -> None:
     before, real_ads, to_jobs = 0, False, file.converter()
     names: set[str] = set()
+    hours = RepeatedHours(len(trace))
     for batch in file.read():
         batch.dates = dates
         jobs = to_jobs(batch, before)
@@ -74,16 +94,29 @@ def _read_file(
         jobs.numbers["file"] = array("d", [number]) * len(batch)
         jobs.numbers["record"] = range(before, before + len(batch))
         jobs.numbers["line"] = batch.lines
-        repeats.note(len(trace), jobs)
+        repeats.note(len(trace), number, batch, jobs)
+        hours.note(len(trace), before, jobs)
         _append(trace, batch, jobs)
         names.update(batch.names)
         before += len(batch)
         real_ads |= batch.real_ads
     if not before:
         raise InputError.at(file.path, None, "the file holds no jobs")
+    if in_doubt := hours.settle(trace):
+        trace.warnings.append(
+            f"{file.path.name} does not show for {in_doubt:,} of its jobs in which of two hours "
+            "they fall when the clocks go back, so they are put in the first"
+        )
+    if dates.has_short_durations and dates.hours_first is None:
+        trace.warnings.append(
+            f"{file.path.name} has durations such as 02:30, which are read as minutes and seconds; "
+            "if they are hours and minutes, save them as hh:mm:ss"
+        )
     trace.real_ads &= real_ads
     trace.attribute_names |= names
     trace.outcomes |= outcomes_among(names, file.origin)
+    if file.made_from:
+        trace.outcomes |= outcomes_among(names, file.made_from)
 
 
 def _dates_of(file: TraceFile) -> Iterator[str]:
