@@ -6,6 +6,7 @@ from math import isnan, nan
 from lapis_sim.formats.cells import to_amount, whole_ids
 from lapis_sim.formats.file_lists import read_file_lists
 from lapis_sim.formats.job_records import JobRecords, first_positive
+from lapis_sim.formats.job_times import table_times
 from lapis_sim.formats.lookalikes import unknown_columns
 from lapis_sim.formats.records import Batch
 from lapis_sim.model.resources import KIB, MIB
@@ -88,10 +89,7 @@ def condor_jobs(batch: Batch, before: int) -> JobRecords:
             numbers[name] = values
     jobs.labels = {ours: batch.texts(name) for ours, name in _LABELS.items() if name in batch}
     if "BeginTime" in batch:
-        begins = zip(batch.times("BeginTime"), submit, strict=True)
-        numbers["begin"] = [
-            begin - time if time < begin <= bounds.TIME else nan for begin, time in begins
-        ]
+        jobs.begin_at(batch.times("BeginTime"))
     for assumption, names in _UNUSED.items():
         jobs.assumed[assumption] = [index for name in names for index in batch.marked(name)]
     return jobs
@@ -139,10 +137,11 @@ def _skip_what_held_no_slot(batch: Batch, jobs: JobRecords) -> None:
 
 def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
     """Returns the submits."""
-    submit = arrivals = batch.times("QDate")
+    submit = batch.times("QDate")
     started = [name for name in ("JobCurrentStartDate", "JobStartDate") if name in batch]
     starts = batch.times(started[0]) if started else ()
-    lost = _read_run_time(batch, jobs, starts)
+    submit, starts, ends, total = table_times(batch, jobs, submit, starts)
+    arrivals, lost = submit, _read_run_time(batch, jobs, starts, ends, total)
     if isnan(sum(submit)):
         jobs.skip([index for index, time in enumerate(submit) if isnan(time)], "no QDate")
     for index in [index for index, time in enumerate(submit) if time > bounds.TIME]:
@@ -150,7 +149,7 @@ def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
     for name in filter(batch.__contains__, _RELEASES):
         # A deferred job takes its slot early, and that time is part of its run time.
         releases = map(min, batch.times(name), starts) if starts else batch.times(name)
-        arrivals = list(map(max, arrivals, releases))
+        arrivals, jobs.submits = list(map(max, arrivals, releases)), submit
     jobs.numbers["submit"] = jobs.within(arrivals, "QDate", bounds.TIME)
     if starts:
         waits = [start - time for start, time in zip(starts, arrivals, strict=True)]
@@ -162,11 +161,17 @@ def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
     return arrivals
 
 
-def _read_run_time(batch: Batch, jobs: JobRecords, starts: Sequence[float]) -> dict[int, float]:
+def _read_run_time(
+    batch: Batch,
+    jobs: JobRecords,
+    starts: Sequence[float],
+    ends: Sequence[float],
+    total: Sequence[float],
+) -> dict[int, float]:
     """The last attempt, and earlier ones whose work was kept. Returns all earlier ones' time."""
-    total = last = batch.durations("RemoteWallClockTime")
+    last = total
     if "JobCurrentStartDate" in batch and "CompletionDate" in batch:
-        spans = [end - start for start, end in zip(starts, batch.times("CompletionDate"))]  # noqa: B905
+        spans = [end - start for start, end in zip(starts, ends, strict=True)]
         if "RemoteWallClockTime" not in batch:
             total = last = spans
         elif "NumJobStarts" in batch or "JobStartDate" in batch:
