@@ -64,6 +64,8 @@ class Negotiation:
     ) -> None:
         self._slots, self._settings, self._tie_break = slots, settings, tie_break
         self._usage = accountant.group_usage
+        #: Those that have had what they can get in a group, and sit out its later rounds
+        self._satisfied: set[tuple[SubmitterQueue, str | None]] = set()
 
     @cached_property
     def _lightest(self) -> float:
@@ -103,7 +105,8 @@ class Negotiation:
 
     def _divide(self, queues: list[SubmitterQueue], group: str | None, quota: float) -> None:
         """Those below their floors have a spin of their own first."""
-        if not any(queue.idle for queue in queues):
+        queues = [each for each in queues if (each, group) not in self._satisfied]
+        if not any(queue.known_idle for queue in queues):
             return
         if low := [each for each in queues if each.submitter.usage < each.submitter.floor]:
             self._spin(low, group, quota, is_first=True, to_floor=True)
@@ -153,6 +156,8 @@ class Negotiation:
             pie_left -= piece.used
             if piece.exhausted or piece.is_used_up:
                 unsatisfied.append(queue)
+        if not to_floor:
+            self._satisfied.update((each, group) for each in set(queues).difference(unsatisfied))
         return unsatisfied if pie_left < whole_pie or len(unsatisfied) < len(queues) else []
 
     def _turn(self, submitter: Submitter, share: float) -> tuple[float, float, float]:
