@@ -16,7 +16,7 @@ class SubmitterQueue:
     submitter: Submitter
     schedd: "Schedd"
     jobs: JobClusters = field(default_factory=JobClusters)
-    #: The number of its waiting jobs, and the slot weight of those and the running ones
+    #: The number of its waiting jobs, and the slot weight of those and of its claims
     idle: int = 0
     demand: float = 0
     #: The same, as the schedd last advertised them

@@ -121,7 +121,7 @@ class Schedds(CondorClassadJobScheduler):
 
     def on_job_dequeued(self, job: Job) -> None:
         queue = self._submitters.of(job)
-        queue.change(self._clock.time, -1, 0 if job.state is STARTING else -self._demand(job))
+        queue.change(self._clock.time, -1, -self._demand(job))
         if self._matchmaker is not None:
             queue.jobs.remove(job)
         if job.state is not STARTING:
@@ -133,13 +133,13 @@ class Schedds(CondorClassadJobScheduler):
             weight, limits = self._weight(drone, size), self._limits_for_claim(job)
             claim = Claim(queue, drone, size, weight, self._clock.time, limits, not job.spanned)
             self._accountant.claim(queue.submitter, weight)
+            queue.demand += weight
         queue.schedd.running.used += 1
         self._claims[job] = claim
         self._claimed_cores[job.row] = claim.size.cores
 
     def on_drones_freed(self, job: Job) -> None:
         claim, now = self._claims.pop(job), self._clock.time
-        claim.queue.change(now, 0, -self._demand(job))
         claim.queue.schedd.running.used -= 1
         if job.state is STARTING or (
             job.state is EVICTED and self._recorder.attempts[-1].reason != "held"
@@ -157,6 +157,7 @@ class Schedds(CondorClassadJobScheduler):
 
     def _release(self, claim: Claim) -> None:
         self._accountant.claim(claim.queue.submitter, -claim.weight)
+        claim.queue.change(self._clock.time, 0, -claim.weight)
         self._timer.ask()
 
     def _reuse_claims(self) -> None:
