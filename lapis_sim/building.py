@@ -14,7 +14,7 @@ from lapis_sim.engine.streams import RandomStreams
 from lapis_sim.formats.trace_files import open_traces
 from lapis_sim.formats.traces import TraceCache
 from lapis_sim.model.assumptions import Assumptions
-from lapis_sim.parts.gates.think_time import ThinkTime
+from lapis_sim.parts.gates.following import follow_record
 from lapis_sim.pools.building import read_machines
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.fleet import Controller, Fleet
@@ -75,12 +75,9 @@ class Setup:
             trace, scenario.seed, kill_over, scenario.monitor_interval, scenario.stall_horizon
         )
         self.context.recorder.assumptions.add(assumptions)
-        self._think_time = None
-        if scenario.workload.think_time:
-            if scenario.grid is not None:
-                raise InputError("workload.think_time moves submits, which a grid's deadlines fix")
-            self._think_time = ThinkTime(self.context)
-            self.context.recorder.listeners.append(self._think_time)
+        self._late_submits = follow_record(
+            self.context, scenario.workload, self.scheduler.remove_job, scenario.grid is not None
+        )
         self._connect()
         self.scheduler.attach(self.context)
         self._fleet = Fleet(self.scheduler)
@@ -213,7 +210,7 @@ class Setup:
         self.scheduler.assemble_parts(self.scenario)
         moves_data = self._data.is_simulated or self.scenario.grid is not None
         count_unused_input(self.scheduler, resources, moves_data)
-        if self._think_time:
+        if self.scenario.workload.think_time:
             self.context.recorder.assumptions["jobs_with_dependencies_not_followed"] = 0
         if self.scenario.grid is not None:
             from lapis_sim.data.sites import Sites

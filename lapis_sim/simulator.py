@@ -210,10 +210,10 @@ class Simulator(Setup):
         for pool in self.pools:
             clock.spawn(pool.run())
         jobs = jobs_of(context.trace, resources)
-        queue, thinking = self.scheduler.arrivals, self._think_time
-        if thinking:
-            jobs = thinking.independent(jobs, delivery(queue))
-        clock.spawn(job_to_queue_scheduler(jobs, queue, close=not thinking))
+        queue, late = self.scheduler.arrivals, self._late_submits
+        if late:
+            jobs = late.independent(jobs, delivery(queue))
+        clock.spawn(job_to_queue_scheduler(jobs, queue, close=not late))
         for process in self.scheduler.run(), *self._fleet.controllers():
             clock.spawn(process)
         for start in self._processes:
@@ -236,8 +236,8 @@ class Simulator(Setup):
         context, recorder, resources = self.context, self.context.recorder, self.prepare()
         end = self._progress.settle(ended_by)
         self.scheduler.finish_run(end)
-        if self._think_time:
-            self._think_time.finish_run(end)
+        if self._late_submits:
+            self._late_submits.finish_run(end)
         if context.connection is not None:
             context.connection.finish_run(end)
         if recorder.open:

@@ -1,6 +1,6 @@
 """Jobs with HTCondor's attribute names: histories, LAPIS's tables and JSON, and mapped tables."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from math import inf, isnan, nan
 
 from lapis_sim.formats.cells import to_amount, whole_ids
@@ -19,7 +19,7 @@ COLUMNS = frozenset(
     "requestgpus lastremotewallclocktime acctgroupuser jobstartdate jobcurrentstartdate".split()
 )
 #: A job cannot start before any of these
-_RELEASES = ("JobMaterializeDate", "StageInFinish", "DeferralTime")
+RELEASES = ("JobMaterializeDate", "StageInFinish", "DeferralTime")
 DATES = (
     "QDate",
     "JobCurrentStartDate",
@@ -29,7 +29,7 @@ DATES = (
     "LastVacateTime",
     "Deadline",
     "BeginTime",
-    *_RELEASES,
+    *RELEASES,
 )
 #: What orders a submitter's jobs under the `htcondor` scheduler
 ORDERING = "prejobprio1 prejobprio2 jobprio postjobprio1 postjobprio2 clusterid procid".split()
@@ -39,8 +39,8 @@ _WITHOUT_SLOT = {
     9: "a grid universe job holds no slot of this pool",
     12: "a local universe job holds no slot",
 }
-_PARALLEL = (8, 11)
-_REMOVED, _COMPLETED = 3, 4
+PARALLEL = (8, 11)
+REMOVED, COMPLETED = 3, 4
 #: MiB; a dynamic slot has the request rounded up to a multiple of this
 _MEMORY_STEP = 128
 _LABELS = {
@@ -65,11 +65,12 @@ _UNUSED = {
 }
 
 
-def condor_jobs(batch: Batch, before: int) -> JobRecords:
+def condor_jobs(batch: Batch, before: int, may_not_have_run: Set[int] = frozenset()) -> JobRecords:
     # A few ads may lack what others have, but a first batch without these is no trace.
     if not before:
         _refuse_other_table(batch)
     jobs = _identified(batch, before)
+    jobs.may_not_have_run = may_not_have_run
     _skip_what_held_no_slot(batch, jobs)
     submit = _read_times(batch, jobs)
     # Seconds may as well count from any moment, but then seldom have long fractions.
@@ -136,7 +137,7 @@ def _skip_what_held_no_slot(batch: Batch, jobs: JobRecords) -> None:
             jobs.skip(found, _WITHOUT_SLOT[universe])
     jobs.skip(batch.marked("RoutedToJobId"), "it was routed, and its copy is the job that ran")
     if "JobStatus" in batch and (states := batch.numbers_if_all_are("JobStatus")):
-        ended = (_REMOVED, _COMPLETED)
+        ended = (REMOVED, COMPLETED)
         active = [index for index, state in enumerate(states) if state > 0 and state not in ended]
         jobs.skip(active, "it had not ended when the file was written")
 
@@ -151,7 +152,7 @@ def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
         jobs.skip([index for index, time in enumerate(submit) if isnan(time)], "no QDate")
     for index in [index for index, time in enumerate(submit) if time > bounds.TIME]:
         batch.fault(index, "QDate", f"{submit[index]:.0f}", "is too large; give it in seconds")
-    for name in filter(batch.__contains__, _RELEASES):
+    for name in filter(batch.__contains__, RELEASES):
         # A deferred job takes its slot early, and that time is part of its run time.
         releases = map(min, batch.times(name), starts) if starts else batch.times(name)
         arrivals = list(map(max, arrivals, releases))
@@ -196,7 +197,7 @@ def _read_run_time(batch: Batch, jobs: JobRecords, starts: Sequence[float]) -> d
         jobs.assumed["jobs_run_for_last_attempt_only"] = cut
         if cut:
             jobs.numbers["lost_time"] = [a - b for a, b in zip(total, runtime, strict=True)]
-    jobs.positive(runtime, "wall-clock time", bounds.TIME)
+    jobs.positive(runtime, "wall-clock time", bounds.TIME, but=jobs.may_not_have_run)
     jobs.numbers["runtime"] = jobs.within(runtime, "RemoteWallClockTime", bounds.TIME)
     return earlier
 
@@ -311,7 +312,7 @@ def _hosts(batch: Batch) -> list[float]:
     universes = batch.numbers_if_all_are("JobUniverse") or [nan] * len(batch)
     return [
         float(int(count))
-        if 1 < count <= bounds.DRONES and (each in _PARALLEL or isnan(each) or index in parallel)
+        if 1 < count <= bounds.DRONES and (each in PARALLEL or isnan(each) or index in parallel)
         else 1.0
         for index, (count, each) in enumerate(zip(counts, universes, strict=True))
     ]

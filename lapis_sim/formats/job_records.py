@@ -1,6 +1,6 @@
 """The jobs of one batch of records, in the terms that all trace formats share."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import chain
 from math import ceil, gcd, isnan
@@ -10,6 +10,7 @@ from lapis_sim.formats.detect import Reader
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.text import stamp
 from lapis_sim.model.files import Inputs
+from lapis_sim.model.flows import Member
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
 
@@ -34,20 +35,26 @@ class JobRecords:
     has_ids: bool = True
     #: Where a batch system gave the ids, which schedd or cluster did; empty if that is not known
     sources: Sequence[str] | None = None
+    #: The records that need no run time, since their jobs were removed
+    may_not_have_run: Set[int] = frozenset()
+    #: The records of DAGs and job factories, by their index
+    members: dict[int, Member] = field(default_factory=dict)
 
     def skip(self, indices: Sequence[int], reason: str, work: bool = True) -> None:
         for index in indices:
             self.skips.setdefault(index, reason)
         self.without_work.update(() if work else indices)
 
-    def positive(self, values: Sequence[float], name: str, most: float) -> Sequence[float]:
+    def positive(
+        self, values: Sequence[float], name: str, most: float, but: Set[int] = frozenset()
+    ) -> Sequence[float]:
         """The values; records without a positive and sane one are skipped."""
         if not all_within(values, 1e-300, most):
             for index in [i for i, value in enumerate(values) if not 0 < value <= most]:
                 above = values[index] > most
-                self.skip(
-                    [index], f"the {name} is above {most:g}" if above else f"no positive {name}"
-                )
+                if above or index not in but:
+                    cause = f"the {name} is above {most:g}" if above else f"no positive {name}"
+                    self.skip([index], cause)
         return values
 
     def within(self, values: Sequence[float], name: str, most: float) -> Sequence[float]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from lapis_sim.formats import condor_jobs
 from lapis_sim.formats.batsim import find_batsim
 from lapis_sim.formats.columns import is_htcondors, letters, refuse_unknown, renames
+from lapis_sim.formats.condor_flows import history_jobs
 from lapis_sim.formats.detect import Reader, find_reader, start_of
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.lookalikes import header_of, refuse_lookalike, unknown_columns
@@ -80,4 +81,4 @@ def _find_mapped(path: Path, data: str, columns: Mapping[str, str]) -> TraceFile
 
 
 def _with_condor_names(path: Path, reader: Reader) -> TraceFile:
-    return TraceFile(path, "htcondor", reader, lambda: condor_jobs.condor_jobs, condor_jobs.DATES)
+    return TraceFile(path, "htcondor", reader, lambda: history_jobs, condor_jobs.DATES)

@@ -74,6 +74,7 @@ def _read_file(
         jobs.numbers["file"] = array("d", [number]) * len(batch)
         jobs.numbers["record"] = range(before, before + len(batch))
         jobs.numbers["line"] = batch.lines
+        trace.members.update({(number, before + i): each for i, each in jobs.members.items()})
         repeats.note(len(trace), jobs)
         _append(trace, batch, jobs)
         names.update(batch.names)
@@ -141,7 +142,5 @@ def _read_columns(files: Sequence[TraceFile], names: Sequence[str]) -> dict[str,
 
 
 def _by_job(trace: Trace, columns: dict[str, list[list[Value]]]) -> dict[str, list[Value]]:
-    places = list(
-        zip(map(int, trace.column("file")), map(int, trace.column("record")), strict=True)
-    )
+    places = trace.places()
     return {name: [by_file[f][r] for f, r in places] for name, by_file in columns.items()}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lapis_sim.model.assumptions import Assumptions
 from lapis_sim.model.files import Inputs
+from lapis_sim.model.flows import Flows, Member, Place, RecordedHold
 from lapis_sim.support.values import Value
 
 
@@ -48,6 +49,10 @@ class Trace:
     - `nodes`: on how many drones it must run
     - `begin`: for so many seconds after the submit it is held
     - `held_as_recorded`: the same, for a dependency on a job that is not in the run
+    - `removal`, `recorded_end`: so many seconds after the submit it was removed, or left the queue
+    - `last_hold`: from then on a removed job was held, as far as its own record shows
+    - `queued_before`: it had been in the queue for so long when it became free to start
+    - `recorded_submit`: the Unix time, in a trace with workflows
     - `failed`: 1 if the record shows that
     - `hosts`: on how many slots a parallel job of HTCondor holds its request
     - `lost_time`: the seconds of recorded attempts that are not simulated
@@ -64,8 +69,12 @@ class Trace:
         self.without_limit: set[int] = set()
         self.numbers: dict[str, array[float]] = {}
         #: Text where any job has it: `partition`, `features`, `group`, `reservation`, `after`
-        #: for dependencies, and Slurm's `raw_id`
+        #: for dependencies, Slurm's `raw_id`, and the `workflow` of a DAG's node
         self.labels: dict[str, list[str]] = {}
+        #: The records of DAGs and job factories, skipped ones too, and the steps made of them
+        self.members: dict[Place, Member] = {}
+        self.flows: Flows | None = None
+        self.holds: dict[Place, list[RecordedHold]] = {}
         self.files: list[Path] = []
         self.skipped: list[Skipped] = []
         self.assumed_names: list[str] = []
@@ -100,6 +109,11 @@ class Trace:
 
     def column(self, name: str) -> "array[float]":
         return self.numbers[name] if name in self.numbers else _filler(name, len(self))
+
+    def places(self) -> list[Place]:
+        """Where each job's record is. That stays the same when rows are dropped or sorted."""
+        files, records = (map(int, self.column(name)) for name in ("file", "record"))
+        return list(zip(files, records, strict=True))
 
     def load_attributes(self, names: Iterable[str]) -> None:
         """Fetch several attributes in one reading of the files."""
@@ -208,6 +222,13 @@ class Trace:
         bit = self._bit(name)
         for row in rows:
             marks[row] = int(marks[row]) | bit
+
+    def retract(self, name: str, rows: Iterable[int]) -> None:
+        """The assumption does not hold for these jobs after all."""
+        if name in self.assumed_names:
+            marks, bit = self.numbers["assumed"], self._bit(name)
+            for row in rows:
+                marks[row] = int(marks[row]) & ~bit
 
     def _bit(self, name: str) -> int:
         if name not in self.assumed_names:

@@ -10,6 +10,7 @@ from lapis_sim.recording.pools import lives_by_pool, pool_series, pools_table
 from lapis_sim.recording.series import Intervals, Load
 from lapis_sim.recording.settings import ResultSettings
 from lapis_sim.recording.summary import summarise
+from lapis_sim.recording.workflows import workflow_figures, workflows_table
 from lapis_sim.results.result import Result
 from lapis_sim.running.context import Context
 
@@ -30,6 +31,9 @@ def collect(
     by_pool = pools_table(context, lives, end)
     for name in "boot_failures", "cost", "energy_kwh":
         context.recorder.figures[name] = sum(by_pool[name])
+    workflows = workflows_table(context) if "workflow" in context.trace.labels else None
+    if workflows:
+        context.recorder.figures |= workflow_figures(workflows, settings.warmup)
     summary = {"version": __version__, **heading, **summarise(context, jobs, load, settings.warmup)}
     standard = {
         "jobs": jobs,
@@ -44,6 +48,8 @@ def collect(
         standard["pool_series"] = pool_series(lives, load.intervals)
     if context.recorder.holds:
         standard["holds"] = tables.holds_table(context)
+    if workflows:
+        standard["workflows"] = workflows
     own = {
         f"own_{name}" if name in standard else name: table
         for name, table in context.recorder.tables.items()

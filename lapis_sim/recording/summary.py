@@ -6,7 +6,7 @@ from itertools import accumulate, compress
 from math import ceil, fsum
 from typing import Any
 
-from lapis_sim.model.job import FINAL_STATES
+from lapis_sim.model.job import FINAL_STATES, REMOVED
 from lapis_sim.recording.series import Load
 from lapis_sim.running.context import Context
 from lapis_sim.running.recorder import Columns, DroneLife
@@ -53,6 +53,7 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         "cores": _most_cores(lives),
         "core_hours": held / 3600,
         "drone_hours": fsum(life.paid_seconds(end) for life in lives) / 3600,
+        **(_removed(context) if states[REMOVED] else {}),
         "jobs_lost": recorder.lost,
         "requeues": len(recorder.attempts),
         "wasted_core_hours": fsum((a.end - a.start) * cores[a.row] for a in recorder.attempts)
@@ -61,6 +62,19 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         "assumptions": {name: amount for name, amount in sorted(assumptions.items()) if amount},
         "skipped_for": dict(Counter(each.reason for each in trace.skipped).most_common(_REASONS)),
         "warnings": trace.warnings + recorder.warnings,
+    }
+
+
+def _removed(context: Context) -> dict[str, float]:
+    recorder, cores = context.recorder, context.trace.column("cores")
+    held = (
+        (recorder.finish[row] - recorder.start[row]) * cores[row]
+        for row, state in enumerate(recorder.state)
+        if state is REMOVED and row not in recorder.removals
+    )
+    return {
+        "jobs_removed_without_a_run": len(recorder.removals),
+        "removed_core_hours": fsum(held) / 3600,
     }
 
 

@@ -24,11 +24,16 @@ def summary_text(summary: Mapping[str, Any]) -> str:
             for key, label in (("mean",) * 2, ("median",) * 2, ("p95", "95%"), ("max",) * 2)
         )
         not_run = summary["jobs_rejected"] + summary["jobs_unfinished"]
+        not_run += summary.get("jobs_removed_without_a_run", 0)
         scope = f"over {summary['jobs_in_means']:,} jobs; {not_run:,} did not run to an end"
         rows += [
             ("Wait", f"{waits} ({scope})"),
             ("Slowdown", f"mean {summary['mean_bounded_slowdown']:,.2f} (bounded)"),
         ]
+    if counted := summary.get("workflows_in_means"):
+        mean, real = (summary[f"{n}_workflow_turnaround_time"] for n in ("mean", "recorded"))
+        turnaround = f"mean turnaround {duration(mean)}, recorded {duration(real)}"
+        rows.append(("Workflows", f"{turnaround} (over {counted:,} of {summary['workflows']:,})"))
     usage = f"{summary['utilisation']:.1%} of {summary['cores']:,} cores"
     rows.append(("Utilisation", f"{usage}, {summary['drone_hours']:,.1f} drone-hours"))
     if summary["cost"] or summary["energy_kwh"]:

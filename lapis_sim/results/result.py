@@ -88,10 +88,12 @@ class Result:
 
     @property
     def inputs(self) -> set[Path]:
-        """The traces and pool files of the run."""
+        """The traces, event logs and pool files of the run."""
         settings = self.settings
         files = [pool.get("file") for pool in settings.get("pools", {}).values()]
-        return set(map(Path, filter(None, files + settings.get("workload", {}).get("files", []))))
+        for key in "files", "event_log":
+            files += settings.get("workload", {}).get(key, [])
+        return set(map(Path, filter(None, files)))
 
     @property
     def table_names(self) -> list[str]:

@@ -106,7 +106,7 @@ class JobScheduler(Queueing):
 
     def assemble_parts(self, settings: PartSettings) -> None:
         """The simulator calls this once the pools are built."""
-        gates = Gates(self.context, self.release_job, self.remove_job)
+        gates = Gates(self.context, self.release_job, self.remove_job, self.hold_job)
         self._parts.assemble(
             self.context, settings, gates, self.plans_for_lifetimes, self.on_room_changed
         )

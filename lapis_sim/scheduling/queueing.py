@@ -118,7 +118,9 @@ class Queueing(Passes):
                 self._parts.impose(job)
                 refusal = self._parts.refusal(job)
             if refusal:
-                return self.reject(job, refusal)
+                # One that never ran in the record either is no fault of these pools.
+                never_ran = not job.trace.number("runtime", job.row)
+                return (self.remove_job if never_ran else self.reject)(job, refusal)
             if self._has_gates and (reason := self._parts.gates.reason(job)):
                 return self._life.hold(job, reason)
         elif job.state is not EVICTED:

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import tzinfo
 from itertools import compress, count, islice
 from operator import le, mul
 
@@ -15,7 +16,9 @@ from lapis_sim.model.trace import Trace
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
 from lapis_sim.workload.access import attach_files
+from lapis_sim.workload.removed import fill_in_limits, settle_removals
 from lapis_sim.workload.settings import Workload
+from lapis_sim.workload.workflows import Workflows
 
 
 def load_trace(
@@ -27,9 +30,19 @@ def load_trace(
     read = cache.read if cache else read_traces
     trace = read(files, Reading(settings.where, settings.bad_records == "skip", settings.timezone))
     _follow_dependencies(trace, settings.dependencies)
+    zone = time_zone(settings.timezone) if settings.timezone else None
+    if settings.event_log:
+        from lapis_sim.workload.logged import apply_event_logs
+
+        apply_event_logs(trace, settings.event_log, zone)
+    settle_removals(trace, settings.removals)
     _select(trace, settings)
-    _scale(trace, settings)
+    workflows = Workflows(trace, settings.dependencies) if trace.members else None
+    _scale(trace, settings, zone)
+    if workflows:
+        workflows.place()
     settle_limits(trace, kill=settings.overrun == "kill")
+    fill_in_limits(trace)
     _count_assumptions(trace)
     _reveal(trace, settings.foresee)
     if settings.access is not None:
@@ -73,11 +86,10 @@ def _select(trace: Trace, settings: Workload) -> None:
         trace.take(rows)
 
 
-def _scale(trace: Trace, settings: Workload) -> None:
+def _scale(trace: Trace, settings: Workload, zone: tzinfo | None) -> None:
     submit = trace.column("submit")
     first = date = submit[0] if submit else 0.0
     if settings.start_date is not None:
-        zone = time_zone(settings.timezone) if settings.timezone else None
         date = read_date(settings.start_date, "workload.start_date", zone)
     density, start = settings.density, settings.start
     trace.epoch = date - start

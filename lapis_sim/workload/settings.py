@@ -29,7 +29,9 @@ class Workload(Settings, frozen=True, kw_only=True):
     start_date: str | None = None
     where: dict[str, tuple[Scalar, ...]] = msgspec.field(default_factory=dict)
     access: Access | None = None
+    event_log: tuple[FilePath, ...] = ()
     dependencies: bool = True
+    removals: bool = True
     think_time: bool = False
     overrun: Literal["extend", "kill"] = "extend"
     kill_over: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Holds each job until its begin time has come and its dependencies are met."""
+"""Holds each job until its begin time has come, its dependencies are met and its holds are over."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from math import inf
 from lapis_sim.engine.clock import PROCESS, Timer
 from lapis_sim.model.job import EVICTED, HELD, Job
 from lapis_sim.parts.gates.dependencies import Dependencies, Dependency
+from lapis_sim.parts.gates.holds import RecordedHolds
 from lapis_sim.running.context import Context
 from lapis_sim.running.listener import Listener
 
@@ -19,12 +20,18 @@ class Gates(Listener):
 
     :param release: queues a held job
     :param remove: ends one, for a reason
+    :param hold: takes one out of the queue or off its drone, for a reason
     """
 
     def __init__(
-        self, context: Context, release: Callable[[Job], None], remove: Callable[[Job, str], None]
+        self,
+        context: Context,
+        release: Callable[[Job], None],
+        remove: Callable[[Job, str], None],
+        hold: Callable[[Job, str], None],
     ) -> None:
         self._context, self._release, self._remove = context, release, remove
+        self._hold, self._recorded = hold, RecordedHolds(context, self._hold_until)
         self._dependencies = Dependencies(context.trace, context.recorder)
         #: For each job that is held here, its begin time and its dependency
         self._held: dict[Job, tuple[float, Dependency | None]] = {}
@@ -36,7 +43,7 @@ class Gates(Listener):
     @property
     def are_needed(self) -> bool:
         trace = self._context.trace
-        return "begin" in trace.numbers or "after" in trace.labels
+        return "begin" in trace.numbers or "after" in trace.labels or bool(self._recorded.by_row)
 
     def reason(self, job: Job) -> str | None:
         """Why a job that has just arrived must be held, if it must."""
@@ -48,14 +55,24 @@ class Gates(Listener):
                 delays.append("held_as_recorded")
                 self._context.recorder.assumptions["jobs_without_their_preceding_job"] += 1
         delay = max([0.0, *(trace.number(name, job.row) for name in delays)])
-        if not (delay or dependency):
+        hold = self._recorded.arrive(job)
+        if not (delay or dependency or hold):
             return None
-        self._held[job] = job.submit_time + delay, dependency
+        self._held[job] = max(job.submit_time + delay, hold.end if hold else 0.0), dependency
         if (reason := self._review(job)) is None:
             del self._held[job]
         elif reason == _NEVER:
             self._look_again(job)
-        return reason and (BEGIN if reason == BEGIN else DEPENDENCY)
+        return hold.reason if hold else reason and (BEGIN if reason == BEGIN else DEPENDENCY)
+
+    def _hold_until(self, job: Job, time: float, reason: str) -> None:
+        if job.state is HELD and job not in self._held:  # whoever holds it also releases it
+            return
+        begin, dependency = self._held.get(job, (0.0, None))
+        self._hold(job, reason)
+        if job.state is HELD:
+            self._held[job] = max(begin, time), dependency
+            self._look_again(job)
 
     def _review(self, job: Job) -> str | None:
         context, (begin, dependency) = self._context, self._held[job]
