@@ -20,6 +20,7 @@ from lapis_sim.recording.summary import percentile
 from lapis_sim.results.printing import assumed, labelled
 from lapis_sim.support.errors import InputError, excerpt
 from lapis_sim.support.units import duration
+from lapis_sim.workload.removed import removed_rows
 from lapis_sim.workload.selection import load_trace
 from lapis_sim.workload.settings import Workload
 
@@ -82,7 +83,10 @@ def _trace(path: Path, workload: Workload) -> Facts:
             f"{work / 3600:,.0f} core-hours"
             + (f", which keep {work / span:,.1f} cores busy" if span else ""),
         )
-        yield "Run time", _spread(runs, duration)
+        removed = set(removed_rows(trace))
+        whole = [time for row, time in enumerate(runs) if row not in removed]
+        yield "Run time", _spread(whole, duration)
+        yield from _flows(trace, removed)
         for name, values in trace.numbers.items():
             unit, suffix = (MIB, " (MiB)") if name in ("memory", "disk") else (1, "")
             if (suffix or name == "cores" or name.startswith("request:")) and any(values):
@@ -100,6 +104,17 @@ def _trace(path: Path, workload: Workload) -> Facts:
     yield from _left_out(trace)
     yield from _assumed(trace)
     yield from (("Warning", warning) for warning in trace.warnings)
+
+
+def _flows(trace: Trace, removed: set[int]) -> Facts:
+    if nodes := Counter(filter(None, trace.labels.get("workflow", ()))):
+        yield "Workflows", f"{len(nodes):,}, with {nodes.total():,} jobs"
+    if removed:
+        cores, runs, spans = map(trace.column, ("cores", "runtime", "removal"))
+        idle = sum(not runs[row] for row in removed)
+        most = fsum(cores[row] * spans[row] for row in removed) / 3600
+        held = f"they held {_hours(fsum(map(trace.work, removed)))}, and could hold {most:,.1f}"
+        yield "Removed", f"{len(removed):,} jobs, of which {idle:,} never ran; {held}"
 
 
 def _hours(core_hours: float) -> str:

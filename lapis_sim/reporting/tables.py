@@ -17,8 +17,9 @@ _ALWAYS = (
     "max_waiting_time mean_bounded_slowdown utilisation cores makespan"
 ).split()
 _UNLESS_ZERO = (
-    "jobs_killed jobs_rejected jobs_unfinished jobs_skipped requeues cost energy_kwh hit_ratio "
-    "byte_hit_ratio bytes_from_remote satisfiability bytes_staged"
+    "jobs_killed jobs_removed jobs_rejected jobs_unfinished jobs_skipped requeues cost energy_kwh "
+    "hit_ratio byte_hit_ratio bytes_from_remote satisfiability bytes_staged "
+    "mean_workflow_turnaround_time recorded_workflow_turnaround_time"
 ).split()
 _MOST_ROWS = 200
 _MOST_REASONS = 15

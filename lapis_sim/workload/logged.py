@@ -66,8 +66,7 @@ class _Stories:
         early, spans = trace.column("queued_before"), trace.column("recorded_end")
         self._queued = [t - s if s > 0 else t for t, s in zip(submits, early, strict=True)]
         self._ended = [t + s for t, s in zip(submits, spans, strict=True)]
-        names = trace.attribute("globaljobid") if len(self._rows) < len(trace) else None
-        self._schedds = [str(name).partition("#")[0] for name in names or [""] * len(trace)]
+        self._schedds = trace.labels.get("schedd") or [""] * len(trace)
 
     def _recorded(self, event: Event) -> Iterator[tuple[int, float]]:
         # A cluster's later jobs may be materialised long after its QDate.
