@@ -4,6 +4,7 @@ import csv
 import gzip
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -131,3 +132,14 @@ def slot(name, cores=1, **attributes):
 
 def ads(*records):
     return "".join("".join(f"{k} = {v}\n" for k, v in each.items()) + "\n" for each in records)
+
+
+def events(*happenings, date="%m/%d %H:%M:%S", zone=UTC, epoch=EPOCH):
+    """An event log. Each event is its number, the job's id and the seconds since the epoch."""
+    text = ""
+    for kind, name, time in happenings:
+        cluster, proc = map(int, name.split("."))
+        shown = datetime.fromtimestamp(epoch + time, zone).strftime(date)
+        text += f"{kind:03} ({cluster:03}.{proc:03}.000) {shown} Something happened.\n"
+        text += "\tdisk full\n\tCode 1 Subcode 0\n" * (kind == 12) + "...\n"
+    return text

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support import EPOCH, ROOT, column, job, refusal, simulate, starts, write
+from support import EPOCH, ROOT, column, events, job, refusal, simulate, starts, write
 
 import lapis_sim
 from lapis_sim import JobScheduler, PolicyError
@@ -27,6 +27,33 @@ CASES = {
         TWO,
         {"workload__think_time": True},
         [0, 180],
+    ),
+    "workflows": (
+        [
+            job(0, 120, ClusterId=2, CompletionDate=EPOCH + 840, DAGManJobId=1, DAGNodeName="A"),
+            job(900, ClusterId=3, DAGManJobId=1, DAGNodeName="B", DAGParentNodeNames="A"),
+        ],
+        TWO,
+        {},
+        [0, 180],
+    ),
+    "late materialisation": (
+        [job(0, 120, ClusterId=1, ProcId=n, JobMaterializeLimit=1) for n in (0, 1)],
+        TWO,
+        {},
+        [0, 120],
+    ),
+    "recorded holds": (
+        [job(0, ClusterId=1, NumHolds=1)],
+        ONE,
+        {"workload__event_log": "events.log"},
+        [120],
+    ),
+    "removals": (
+        [job(0, 0, limit=120, JobStatus=3, EnteredCurrentStatus=EPOCH + 120), job(0)],
+        ONE,
+        {},
+        [0, 120],
     ),
     "limits": (
         [job(0, 120, Owner=owner) for owner in ("ann", "ann", "bob")],
@@ -77,6 +104,7 @@ def test_the_manuals_table_has_every_part():
 @pytest.mark.parametrize("part", CASES)
 def test_what_works_with_what(part, scheduler):
     jobs, pools, settings, expected = CASES[part]
+    write("events.log", events((0, "1.0", 0), (13, "1.0", 120)))
     if table_of_the_manual()[part][STANDS_FOR.get(scheduler, scheduler)] == "yes":
         result = on(jobs, pools, scheduler, **settings)
         assert (starts(result), result.attempts.is_empty()) == (expected, True)

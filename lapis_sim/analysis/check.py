@@ -20,6 +20,7 @@ def check(result: Result | str | os.PathLike[str]) -> list[str]:
     if not isinstance(result, Result):
         result = Result.load(result)
     faults = [*_accounting(result), *_times(result), *_bookings(result), *_figures(result)]
+    faults += [*_removals(result), *_workflows(result)]
     return [*faults, *grid_faults(result)] if "reservations" in result.table_names else faults
 
 
@@ -86,6 +87,30 @@ def _times(result: Result) -> Iterator[str]:
     yield from _offenders(repeated, _START < earlier, "job {job_id} runs twice at once, or early")
 
 
+def _left(jobs: pl.DataFrame) -> pl.Expr:
+    """When a job finished, or was removed while it did not run."""
+    return pl.coalesce(_FINISH, "removal_time") if "removal_time" in jobs.columns else _FINISH
+
+
+def _removals(result: Result) -> Iterator[str]:
+    jobs, removed = result.jobs, pl.col("final_state") == "removed"
+    untimely = removed & (_left(jobs) < _SUBMIT).fill_null(True)
+    yield from _offenders(jobs, untimely, "job {job_id} is removed, but not after its submit")
+
+
+def _workflows(result: Result) -> Iterator[str]:
+    if "workflows" not in result.table_names:
+        return
+    ended = ~pl.col("final_state").is_in(["rejected", "unfinished"])
+    by_jobs = result.jobs.drop_nulls("workflow").group_by("workflow", maintain_order=True)
+    span = pl.when(ended.all()).then(_left(result.jobs).max() - _SUBMIT.min())
+    table = result.table("workflows").join(
+        by_jobs.agg(span=span, count=pl.len()), on="workflow", how="full", coalesce=True
+    )
+    wrong = _differs("turnaround_time", pl.col("span")) | _differs("jobs", pl.col("count"))
+    yield from _offenders(table, wrong, "workflow {workflow} does not follow from its jobs")
+
+
 def attempts_and_runs(result: Result) -> pl.DataFrame:
     """Every time that a job ran, with the job's requests. A run in progress ends with the run."""
     timing = ["row", "attempt", "starting_time", "finish_time", "drone"]
@@ -150,7 +175,12 @@ def _figures(result: Result) -> Iterator[str]:
     held = attempts_and_runs(result).select(((_FINISH.fill_null(end) - _START) * _CORES).sum())
     uptime = pl.col("down_time").fill_null(end).clip(upper_bound=end) - pl.col("up_time")
     up = result.drones.select((uptime.clip(lower_bound=0) * pl.col("cores")).sum()).item()
+    of_workflows = {}
+    if "workflows" in result.table_names:
+        turnaround = result.table("workflows").filter(_SUBMIT >= warmup)["turnaround_time"]
+        of_workflows["mean_workflow_turnaround_time"] = turnaround.mean()
     for name, value in {
+        **of_workflows,
         "makespan": result.jobs.select(_FINISH.max()).item() or 0.0,
         "mean_waiting_time": ran.select(wait.mean()).item(),
         "mean_bounded_slowdown": ran.select(slowdown.mean()).item(),

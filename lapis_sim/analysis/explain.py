@@ -57,11 +57,17 @@ def _story(result: Result, job: dict[str, Any]) -> str:
     owner = f" (owner {job['owner']})" if job["owner"] else ""
     lines = [f"Job {job['job_id']}{owner} came on {moment(submit)}."]
     if submit > end:
+        if job.get("workflow"):
+            return f"Job {job['job_id']}{owner} was not submitted: the run ended before its turn."
         return f"{lines[0]} The run had ended by then, on {moment(end)}."
+    if (removal := job.get("removal_time")) is not None:
+        end = removal
     watcher = _replay(result, job, end if start is None else start)
     if asked := watcher.job:
         wanted = describe({name: n for name, n in asked.resources.items() if n})
         lines[0] += f" It asked for {wanted}, and its limit was {duration(asked.limit)}."
+    if workflow := job.get("workflow"):
+        lines.append(f"It is a node of the workflow {workflow}.")
     for lost in result.attempts.filter(row=job["row"]).iter_rows(named=True):
         span = f"{moment(lost['starting_time'])} to {moment(lost['finish_time'])}"
         lines.append(f"It ran from {span} on {lost['drone']}, and was stopped: {lost['reason']}.")

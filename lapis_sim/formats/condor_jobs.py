@@ -1,6 +1,6 @@
 """Jobs with HTCondor's attribute names: histories, LAPIS's tables and JSON, and mapped tables."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from math import inf, isnan, nan
 
 from lapis_sim.formats.cells import to_amount, whole_ids
@@ -40,8 +40,8 @@ _WITHOUT_SLOT = {
     9: "a grid universe job holds no slot of this pool",
     12: "a local universe job holds no slot",
 }
-_PARALLEL = (8, 11)
-_REMOVED, _COMPLETED = 3, 4
+PARALLEL = (8, 11)
+REMOVED, COMPLETED = 3, 4
 #: MiB; a dynamic slot has the request rounded up to a multiple of this
 _MEMORY_STEP = 128
 _LABELS = {
@@ -69,11 +69,12 @@ _UNUSED = {
 }
 
 
-def condor_jobs(batch: Batch, before: int) -> JobRecords:
+def condor_jobs(batch: Batch, before: int, may_not_have_run: Set[int] = frozenset()) -> JobRecords:
     # A few ads may lack what others have, but a first batch without these is no trace.
     if not before:
         _refuse_other_table(batch)
     jobs = _identified(batch, before)
+    jobs.may_not_have_run = may_not_have_run
     _skip_what_held_no_slot(batch, jobs)
     submit = _read_times(batch, jobs)
     # Seconds may as well count from any moment, but then seldom have long fractions.
@@ -141,7 +142,7 @@ def _skip_what_held_no_slot(batch: Batch, jobs: JobRecords) -> None:
             jobs.skip(found, _WITHOUT_SLOT[universe])
     jobs.skip(batch.marked("RoutedToJobId"), "it was routed, and its copy is the job that ran")
     if "JobStatus" in batch and (states := batch.numbers_if_all_are("JobStatus")):
-        ended = (_REMOVED, _COMPLETED)
+        ended = (REMOVED, COMPLETED)
         active = [index for index, state in enumerate(states) if state > 0 and state not in ended]
         jobs.skip(active, "it had not ended when the file was written")
 
@@ -208,7 +209,7 @@ def _read_run_time(
         jobs.assumed["jobs_run_for_last_attempt_only"] = cut
         if cut:
             jobs.numbers["lost_time"] = [a - b for a, b in zip(total, runtime, strict=True)]
-    jobs.positive(runtime, "wall-clock time", bounds.TIME)
+    jobs.positive(runtime, "wall-clock time", bounds.TIME, but=jobs.may_not_have_run)
     jobs.numbers["runtime"] = jobs.within(runtime, "RemoteWallClockTime", bounds.TIME)
     return earlier
 
@@ -323,7 +324,7 @@ def _hosts(batch: Batch) -> list[float]:
     universes = batch.numbers_if_all_are("JobUniverse") or [nan] * len(batch)
     return [
         float(int(count))
-        if 1 < count <= bounds.DRONES and (each in _PARALLEL or isnan(each) or index in parallel)
+        if 1 < count <= bounds.DRONES and (each in PARALLEL or isnan(each) or index in parallel)
         else 1.0
         for index, (count, each) in enumerate(zip(counts, universes, strict=True))
     ]

@@ -13,6 +13,7 @@ from lapis_sim.formats.columns import (
     renames,
     with_sacct_names,
 )
+from lapis_sim.formats.condor_flows import history_jobs
 from lapis_sim.formats.detect import Reader, find_reader, start_of
 from lapis_sim.formats.id_column import with_job_ids
 from lapis_sim.formats.job_records import TraceFile
@@ -96,4 +97,4 @@ def _find_mapped(path: Path, data: str, columns: Mapping[str, str]) -> TraceFile
 
 
 def _with_condor_names(path: Path, reader: Reader) -> TraceFile:
-    return TraceFile(path, "htcondor", reader, lambda: condor_jobs.condor_jobs, condor_jobs.DATES)
+    return TraceFile(path, "htcondor", reader, lambda: history_jobs, condor_jobs.DATES)

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from lapis_sim.formats.condor_jobs import REMOVED
 from lapis_sim.formats.file_lists import as_file_list
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.swf import FIELDS
@@ -67,6 +68,7 @@ def as_json(trace: Trace, first: TraceFile) -> Iterator[str]:
         "remotewallclocktime": trace.column("runtime"),
         "requestwalltime": trace.column("limit"),
     }
+    _write_ends(trace, submits, columns)
     hosts = [count if count > 1 else 1.0 for count in trace.column("hosts")]
     requests = {"cores": ("cpus", 1.0), "memory": ("memory", MIB), "disk": ("disk", KIB)}
     requests |= {name: (name[8:], 1.0) for name in trace.numbers if name.startswith("request:")}
@@ -104,3 +106,24 @@ def as_json(trace: Trace, first: TraceFile) -> Iterator[str]:
         }
         yield ("," if row else "") + "\n" + msgspec.json.encode(ad).decode()
     yield "\n]\n"
+
+
+def _write_ends(trace: Trace, submits: list[float], columns: dict[str, Any]) -> None:
+    """Removals, and the ends that other jobs followed, move with their submits."""
+    if "recorded_end" not in trace.numbers:
+        return
+    ends, removals, runs = map(trace.column, ("recorded_end", "removal", "runtime"))
+    names = "enteredcurrentstatus", "completiondate", "jobstatus"
+    left, completed, states = (list(columns.get(name) or [None] * len(trace)) for name in names)
+    for row, place in enumerate(trace.places()):
+        if not ends[row] >= 0:
+            continue
+        end = submits[row] + ends[row]
+        left[row] = left[row] and end
+        if removals[row] >= 0:
+            left[row], states[row] = end, REMOVED
+        elif member := trace.members.get(place):
+            completed[row] = end
+            if member.is_factory:  # its recorded wait need not begin at its QDate
+                columns["jobcurrentstartdate"][row] = end - runs[row]
+    columns.update(zip(names, (left, completed, states), strict=True))
