@@ -1,5 +1,6 @@
 """Builds the parts of a run from a scenario, and takes what Python code adds to them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -94,6 +95,8 @@ class Setup:
         self._resources: list[str] | None = None
         #: What must be closed when the run is over; None before it has begun
         self._opened: ExitStack | None = None
+        #: By their times, the events that have not yet happened once
+        self._events_due: Counter[float] = Counter()
         self._is_closed = self._is_advancing = False
         for event in scenario.events:
             self._add_scenario_event(event)
@@ -175,7 +178,12 @@ class Setup:
         if not (at >= self._progress.now and (every is None or every > 0)):
             raise InputError(f"an event cannot happen at {at} and every {every} seconds")
 
+        self._events_due[at] += 1
+        if every is None:
+            self.context.last_submit = max(self.context.last_submit, at)
+
         def act() -> None:
+            self._events_due.pop(at, None)
             if iscoroutine(outcome := action(self)):
                 self.context.clock.spawn(outcome)
 
@@ -220,5 +228,13 @@ class Setup:
 
     def _named_resources(self) -> Iterable[tuple[str, Iterable[str]]]:
         yield "workload.kill_over", self.context.kill_over
+        limits = self.scenario.limits
+        for cap in (
+            limits.per_user,
+            limits.per_group,
+            *limits.users.values(),
+            *limits.groups.values(),
+        ):
+            yield "limits", cap.resources
         for name, pool in self.scenario.pools.items():
             yield f"pools.{name}.ignore_resources", pool.ignore_resources

@@ -242,6 +242,9 @@ class Simulator(Setup):
             context.connection.finish_run(end)
         if recorder.open:
             explain_unfinished(context, self.scheduler, ended_by, end)
+        if self._events_due and ended_by == LAST_JOB:
+            first = min(self._events_due)
+            recorder.warnings.append(f"the last job had ended before the event at {first:g} s")
         if self._added:
             recorder.warnings.append(
                 f"scenario.toml lacks {', '.join(self._added)}, made in Python"

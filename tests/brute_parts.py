@@ -144,10 +144,10 @@ class Brute:
         return all(held[what] <= most for what, most in self.site.caps.items())
 
     def up(self):
-        """In the order in which they came up."""
-        nodes = [node for node in self.site.nodes if self.now not in node.down]
+        """In the order in which they came up. One that is down keeps its place until it is back."""
         return sorted(
-            nodes, key=lambda n: (n.down.stop, n.down.start) * (0 < n.down.stop <= self.now)
+            self.site.nodes,
+            key=lambda n: (n.down.stop, n.down.start) * (0 < n.down.stop <= self.now),
         )
 
     def free(self, node, time):
@@ -212,10 +212,9 @@ class Brute:
 
     def conservative(self):
         nodes = self.site.nodes
-        if any(node.down and node.down.start == self.now for node in nodes):
+        if any(node.down and self.now in (node.down.start, node.down.stop) for node in nodes):
             self.reserved.clear()
         gained = any(task.run < task.limit for task in self.ended())
-        gained |= any(node.down and node.down.stop == self.now for node in nodes)
         while self.reserve_and_start(gained):
             gained = False
 

@@ -4,11 +4,23 @@ import json
 import re
 
 import pytest
-from support import EPOCH, ROOT, column, events, job, refusal, simulate, starts, write
+from support import (
+    EPOCH,
+    ROOT,
+    column,
+    events,
+    job,
+    refusal,
+    scenario,
+    simulate,
+    starts,
+    swf,
+    write,
+)
 
 import lapis_sim
 from lapis_sim import JobScheduler, PolicyError
-from lapis_sim.scheduling.registry import BUILT_IN
+from lapis_sim.scheduling.registry import BUILT_IN, find_scheduler
 
 ONE, TWO = {"a": {"cores": 1}}, {"a": {"cores": 2}}
 PAUSE = {"start": 60, "duration": 60}
@@ -231,3 +243,91 @@ def test_a_policy_cannot_break_a_rule(part):
 )
 def test_reservations_that_cannot_be(reservation, words):
     assert words in refusal([job()], pools=ONE, reservations=[PAUSE | reservation])
+
+
+def every(start, duration, period, **keys):
+    return {"start": start, "duration": duration, "every": period, **keys}
+
+
+@pytest.mark.parametrize("scheduler", ["easy", "conservative"])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"downtimes": [{"start": 100, "duration": 100}]},
+        {"downtimes": [{"start": 150, "duration": 20}], "drain_notice": 50, "boot_delay": 30},
+    ],
+)
+def test_the_head_keeps_its_place_while_a_drone_is_away(scheduler, terms):
+    jobs = [job(0, 10), job(50, 500, 2, Nodes=2), job(110, 5000), job(110, 50)]
+    result = on(jobs, {"a": {"cores": 1, **terms}, "b": {"cores": 1}}, scheduler)
+    assert starts(result)[1:] == [200, 700, 110]
+
+
+@pytest.mark.parametrize("scheduler", ["easy", "classad"])
+def test_a_job_waits_for_a_closure_beyond_the_stall_horizon(scheduler):
+    pause = {"start": "10 d", "duration": "4 h"}
+    assert starts(on([job(0, 14 * 86400)], ONE, scheduler, reservations=[pause])) == [878400]
+
+
+def test_a_job_takes_its_chance_only_if_no_drone_lives_long_enough():
+    mortal = {"a": {"cores": 1, "lifetime": 1000}}
+    assert column(on([job(0, 2000)], mortal | {"b": {"cores": 1}}), "drone") == ["b-1"]
+    assert column(on([job(0, 2000)], mortal), "final_state") == ["killed"]
+
+
+def test_a_cap_that_binds_nobody_changes_nothing():
+    log = swf([(0, 10, 2, 10), (0, 100, 2, 100), (15, 100, 3, 100), (20, 1000, 1, 1000)])
+    settings = {"pools": {"a": {"cores": 2, "count": 2}}, "limits__per_user": {"jobs": 99}}
+    assert starts(simulate(log, None, "easy", **settings)) == [0, 0, 100, 20]
+
+
+def test_a_later_job_does_not_join_partitions_before_it_comes():
+    jobs = [
+        job(time, Partition=name) for time, name in [(0, "p"), (1, "p"), (2, "q"), (999, "p,q")]
+    ]
+    assert starts(on(jobs, pair(partitions="pq"), "fcfs")) == [0, 100, 2, 999]
+
+
+def test_a_job_may_run_before_a_reservation_first_comes_and_is_rejected_if_it_misses_that():
+    jobs = [job(0, 2000), job(0, 2000), job(0, 10)]
+    result = on(jobs, ONE, "fcfs", reservations=[every(3000, 100, 1000)])
+    assert (starts(result), column(result, "final_state")[1]) == ([0, None, 3100], "rejected")
+
+
+def test_reservations_count_together_only_where_they_meet():
+    apart = [every(start, 100, 1000, cores=3) for start in (0, 500)]
+    assert starts(on([job(0, 2000, 5)], {"a": {"cores": 8}}, reservations=apart)) == [0]
+    whole = [every(start, 100, 1000) for start in (0, 500)]
+    result = on([job(0, 401), job(0, 400)], ONE, "fcfs", reservations=whole)
+    assert starts(result) == [None, 100]
+
+
+@pytest.mark.parametrize("parent", BUILT_IN)
+def test_a_policy_gets_the_parts_from_room_for_and_start_if_matched(parent):
+    class Own(find_scheduler(parent)):
+        parts = None
+
+        async def schedule(self):
+            self.parts = "its own"
+            for each in list(self.job_queue):
+                roomy = [drone for drone in self.drone_list if drone.room_for(each.piece)]
+                assert [drone.name for drone in roomy] in ([], ["b-1"])
+                self.start_if_matched(each, self.drone_list)
+
+    jobs, pools, _, expected = CASES["partitions"]
+    assert starts(on(jobs, pools, Own)) == expected
+
+
+def test_settings_that_apply_to_nothing_are_named():
+    assert "no resource 'gpu'" in refusal([job()], pools=ONE, limits__per_user__resources__gpu=1)
+    settings = {"fair_share__shares": {"x": 2}, "reservations": [PAUSE | {"users": "y"}]}
+    assert [text[:17] for text in on([job()], ONE, **settings).summary["warnings"]] == [
+        "[fair_share] has ",
+        "fair_share.shares",
+        "reservations: no ",
+    ]
+
+
+def test_a_plan_passes_over_sizes_that_cannot_hold_a_reservation():
+    built = scenario(swf([(0, 10, 1, 10)]), procs=1, reservations=[PAUSE | {"cores": 5}])
+    assert lapis_sim.plan(built, "procs", "mean_waiting_time <= 0").value == 5

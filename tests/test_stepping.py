@@ -1,7 +1,7 @@
 """A run that is advanced, looked at and changed."""
 
 import pytest
-from support import column, job, machine, scenario, starts
+from support import column, job, machine, scenario, starts, swf
 
 import lapis_sim
 from lapis_sim import InputError, Simulator
@@ -99,3 +99,19 @@ def test_mistakes_are_named_and_the_run_goes_on():
     assert starts(finished(simulator)) == [0, 120, 240]
     with pytest.raises(RuntimeError, match="runs once"):
         simulator.advance(999)
+
+
+def test_a_submitted_job_counts_its_begin_in_run_time_and_spans_as_the_logs_do():
+    simulator = Simulator(scenario(swf([(0, 10, 4, 10)]), [machine(2, count=2)]))
+    simulator.submit(runtime=10, cores=4, begin=500)
+    assert starts(finished(simulator)) == [0, 500]
+
+
+def test_an_event_is_waited_for_while_a_job_is_held_and_else_reported():
+    simulator = stepped()
+    simulator.hold("a")
+    simulator.add_event(lambda _: simulator.release("a"), at=1e6)
+    simulator.add_event(lambda _: simulator.submit(runtime=1), at=2e6)
+    result = finished(simulator)
+    assert starts(result) == [1e6, 0, 120]
+    assert "the last job had ended before the event at 2e+06 s" in result.summary["warnings"]

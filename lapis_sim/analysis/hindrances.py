@@ -6,22 +6,24 @@ from lapis_sim.model.job import Job
 from lapis_sim.model.resources import describe
 from lapis_sim.parts.placement.pieces import divide
 from lapis_sim.pools.drone import Drone
-from lapis_sim.scheduling.base import Hindrance, JobScheduler
+from lapis_sim.scheduling.base import Hindrance, JobScheduler, parts_of
 
 
 def hindrance(scheduler: JobScheduler, job: Job) -> Hindrance:
-    parts, drones = scheduler.parts, scheduler.drone_list
+    parts, drones = parts_of(scheduler), scheduler.drone_list
     if limit := parts.blocking(job):
         return Hindrance(f"{limit.name} was used up")
     if job.conditions is not None:
         drones = [drone for drone in drones if parts.zone(drone).meets[job.conditions.wish]]
     roomy = _with_room(job, drones)
     if roomy and parts.has_closures and not parts.spread(job, roomy):
-        closures = filter(None, (parts.closure_in_the_way(job, drone) for drone in roomy))
+        slowest = min(drone.speed for drone in roomy) if job.pieces > 1 else 0
+        found = (parts.closure_in_the_way(job, each, slowest or each.speed) for each in roomy)
+        closures = filter(None, found)
         for name, _ in Counter(closure.name for closure in closures).most_common(1):
             return Hindrance(f"there was room, but it would have reached into {name}")
-    if found := scheduler.hindrance(job, roomy):
-        return found
+    if own := scheduler.hindrance(job, roomy):
+        return own
     if roomy:
         return Hindrance("there was room, but the policy did not start it")
     return _shortage(scheduler, job, drones)
@@ -29,7 +31,7 @@ def hindrance(scheduler: JobScheduler, job: Job) -> Hindrance:
 
 def _with_room(job: Job, drones: list[Drone]) -> list[Drone]:
     """Those that have room for a part of the job, if together they hold all of it."""
-    rooms = [(drone, room) for drone in drones if (room := drone.room_for(job.piece))]
+    rooms = [(drone, room) for drone in drones if (room := drone.count_of(job.piece))]
     return [drone for drone, _ in rooms] if divide(job, rooms) else []
 
 

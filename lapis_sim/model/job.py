@@ -25,6 +25,12 @@ UNFINISHED: Final = "unfinished"
 FINAL_STATES: Final = (COMPLETED, KILLED, REMOVED, REJECTED, UNFINISHED)
 
 
+class Piece(Resources):
+    """That of a job which has conditions."""
+
+    job: Any = None
+
+
 class Job(Resources, eq=False, gc=False):
     """A request for `cores`, `memory`, `disk` and `named` resources, for some time.
 
@@ -129,7 +135,10 @@ class Job(Resources, eq=False, gc=False):
     @property
     def piece(self) -> Resources:
         """The smallest part of the job that a drone can take."""
-        return self.portion(1, self.pieces)
+        piece = self.portion(1, self.pieces)
+        if self.conditions is None or piece is self:
+            return piece
+        return Piece(piece.cores, piece.memory, piece.disk, piece.named, self)
 
     def attribute(self, name: str) -> Value:
         """Any column or attribute of the job's record, or None."""

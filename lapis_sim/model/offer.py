@@ -55,7 +55,7 @@ class Offer:
         if job.pieces == 1:
             return self._too_large(job)
         piece = job.piece
-        rooms = ((shape.room_for(piece), count) for shape, count in self.counts.items())
+        rooms = ((shape.count_of(piece), count) for shape, count in self.counts.items())
         room = sum(each * count for each, count in rooms if each)
         if room >= job.pieces:
             return None

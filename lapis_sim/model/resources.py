@@ -104,7 +104,7 @@ class Capacity:
     def has_named(self, named: Named) -> bool:
         return all(amount <= self.free_named.get(name, 0) for name, amount in named)
 
-    def room_for(self, piece: Resources) -> int:
+    def count_of(self, piece: Resources) -> int:
         """How many times the piece fits into what is free."""
         room: float = self.free_cores // piece.cores
         if piece.memory:

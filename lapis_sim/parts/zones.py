@@ -18,6 +18,8 @@ class Conditions:
     access: frozenset[str]
     #: Jobs of different sections can never have the same drone
     section: int
+    #: Whether no drone stays up for long enough, so that it need not wait for one that does
+    takes_chance: bool
 
 
 class Zone:

@@ -97,7 +97,7 @@ class Backlog(Listener):
         size = _size_of(job)
         loads = self._by_size.get(size)
         if loads is None:
-            rooms = (job.usable(pool.sample.room_for(job.piece)) for pool in self.pools)
+            rooms = (job.usable(pool.sample.count_of(job.piece)) for pool in self.pools)
             loads = tuple(max(job.pieces / n, job.nodes) if n else 0.0 for n in rooms)
             self._by_size.remember(size, loads)
         suits = self._scheduler.suits

@@ -73,6 +73,8 @@ class Drone(Capacity):
         #: What is known in advance: the announced downtimes, and a lifetime that is fixed
         self.downtimes: tuple[Any, ...] = ()
         self.lifespan = inf
+        #: If its like will take its place: the notice before it goes, and the mean boot
+        self.replacement: tuple[float, float] | None = None
         #: Whether it only stands for those that a dynamic pool could boot
         self.is_sample = False
         #: What the parts have made of it
@@ -106,7 +108,14 @@ class Drone(Capacity):
         if not self.has_room(request):
             return False
         is_free = not isinstance(request, Job) or request.conditions is None
-        return is_free or self.scheduler.allows(request, self)  # type: ignore[arg-type]
+        return is_free or self.scheduler.allowed_cores(request, self) >= request.cores  # type: ignore[arg-type]
+
+    def room_for(self, piece: Resources) -> int:
+        """How many of `job.piece` it could take now, as far as the scenario lets the job."""
+        room, job = self.count_of(piece), getattr(piece, "job", piece)
+        if not room or not isinstance(job, Job) or job.conditions is None:
+            return room
+        return int(min(room, self.scheduler.allowed_cores(job, self) / piece.cores))
 
     def empty(self) -> bool:
         return self._empty(self) if self._empty else not self.jobs

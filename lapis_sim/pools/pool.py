@@ -312,7 +312,9 @@ class StaticPool(Pool):
 
     def _announce(self) -> None:
         self._waiting.extend([Pool._make(self) for _ in range(self._target)])
+        boot = mean_of(self.terms.boot_delay)
         for drone in self._waiting:
+            drone.replacement = self.terms.drain_notice, boot + drone.scheduling_duration
             self.context.offer.add(drone)
 
     def _make(self) -> Drone:

@@ -105,7 +105,7 @@ class Rescue:
         left, piece, shape_of = job.pieces, job.piece, self._context.offer.shape_of
         for pool in self._pools:
             for drone in () if pool in self._places else pool.drones:
-                if (room := job.usable(shape_of(drone).room_for(piece))) and self._scheduler.suits(
+                if (room := job.usable(shape_of(drone).count_of(piece))) and self._scheduler.suits(
                     job, drone
                 ):
                     left -= room

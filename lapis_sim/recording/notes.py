@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from lapis_sim.model.job import UNFINISHED
 from lapis_sim.running.context import Context
-from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.base import JobScheduler, parts_of
 
 _MOST_WARNINGS = 5
 
@@ -15,15 +15,14 @@ def count_unused_input(
 ) -> None:
     context, recorded_policy = scheduler.context, scheduler.applies_recorded_policy()
     trace, assumptions = context.trace, context.recorder.assumptions
-    for fact in (*scheduler.applied_facts(), *scheduler.parts.applied_facts()):
+    for fact in (*scheduler.applied_facts(), *parts_of(scheduler).applied_facts()):
         assumptions[f"jobs_with_{fact}_not_applied"] = 0
-    if "node counts" not in scheduler.parts.in_use:
+    if "node counts" not in parts_of(scheduler).in_use:
         several = sum(count > 1 for count in trace.numbers.get("nodes", ()))
         assumptions["jobs_with_node_count_not_applied"] = several
     if after := trace.labels.get("after"):
         name = "jobs_with_dependencies_not_followed"
         assumptions[name] = max(trace.assumptions[name] - sum(map(bool, after)), 0)
-    context.recorder.warnings += scheduler.parts.limits.idle_caps(trace)
     real = [drone.real_ad for drone in context.offer.drones]
     if "requirements" in trace.attribute_names and not (recorded_policy and all(real)):
         assumptions["jobs_with_requirements_not_applied"] = len(trace)

@@ -37,7 +37,8 @@ class Context:
         self.connection: Any = None
         #: Hooks that are still waiting on the clock; the run outlasts its last job for them
         self.open_hooks = 0
-        self._stall_horizon, self._room_expected = stall_horizon, 0.0
+        self._stall_horizon = self._usual_horizon = stall_horizon
+        self._room_expected = 0.0
 
     def expect_room(self, time: float) -> None:
         """Drones are known to come then, so jobs that wait for them are no stall.
@@ -47,6 +48,10 @@ class Context:
         """
         if self.clock.time <= self._quiet_since() + self._stall_horizon:
             self._room_expected = max(self._room_expected, time)
+
+    def be_patient(self, seconds: float) -> None:
+        """A job may have to wait so long on idle drones, for a closure to pass."""
+        self._stall_horizon = max(self._stall_horizon, self._usual_horizon + seconds)
 
     def _quiet_since(self) -> float:
         last = self.clock.time if self.recorder.running else self.recorder.last_activity
@@ -88,7 +93,7 @@ class Scheduling(Protocol):
 
     def suits(self, job: Job, drone: Any) -> bool: ...
 
-    def allows(self, job: Job, drone: Any) -> bool: ...
+    def allowed_cores(self, job: Job, drone: Any) -> float: ...
 
     def register_drone(self, drone: Any) -> None: ...
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
-from math import inf
 from typing import Any, ClassVar, NamedTuple
 
 import usim
@@ -19,6 +18,7 @@ from lapis_sim.model.job import (
 )
 from lapis_sim.model.resources import Resources
 from lapis_sim.parts import limits
+from lapis_sim.parts.assembly import Parts
 from lapis_sim.parts.gates.gates import Gates
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
 from lapis_sim.parts.settings import PartSettings
@@ -108,7 +108,7 @@ class JobScheduler(Queueing):
         """The simulator calls this once the pools are built."""
         gates = Gates(self.context, self.release_job, self.remove_job, self.hold_job)
         self._parts.assemble(
-            self.context, settings, gates, self.plans_for_lifetimes, self.on_room_changed
+            self.context, settings, gates, self.plans_for_lifetimes, self._reservations_changed
         )
         self._has_gates = gates.are_needed
         self.index_afresh()
@@ -117,10 +117,13 @@ class JobScheduler(Queueing):
         """The trace has a new row, whose job is about to arrive."""
         self._has_gates = self._parts.gates.are_needed
         if self._parts.review_trace(row):
-            running = (job for drone in self._drones for job in drone.jobs)
-            for job in (*self._waiting, *self._life.held, *running):
-                self._parts.impose(job)
-            self.index_afresh()
+            self._impose_afresh()
+
+    def _reservations_changed(self) -> None:
+        for job in list(self._waiting):
+            if refusal := self._parts.refusal(job):
+                self.reject(job, refusal)
+        self.on_room_changed()
 
     # Drones
 
@@ -185,9 +188,9 @@ class JobScheduler(Queueing):
             return placement
         raise NoMatch
 
-    def allows(self, job: Job, drone: Drone) -> bool:
-        """Whether the parts let the whole job start on the drone now, if that has room."""
-        return not self._parts.blocking(job) and self._parts.spare(job, drone) >= job.cores
+    def allowed_cores(self, job: Job, drone: Drone) -> float:
+        """The most that the parts let a job with conditions have of the drone now."""
+        return 0 if self._parts.blocking(job) else self._parts.spare(job, drone)
 
     def start(self, job: Job, drone: Placement, share: Resources | None = None) -> None:
         """Start a waiting job on a drone, or on several: `{drone: pieces, ...}`.
@@ -335,9 +338,8 @@ class JobScheduler(Queueing):
         """Whether the policy would put the job on this idle drone. Controllers ask this."""
         if job.conditions is None:
             return True
-        closure = self._parts.closure_in_the_way(job, drone)
-        is_too_old = closure is not None and closure.duration == inf
-        return self._parts.zone(drone).meets[job.conditions.wish] and not is_too_old
+        is_allowed = self._parts.zone(drone).meets[job.conditions.wish]
+        return is_allowed and self._parts.lives_long_enough(job, drone)
 
     def why_waiting(self, job: Job) -> str | None:
         """What keeps a job from ever starting, if the policy can tell."""
@@ -354,3 +356,8 @@ class JobScheduler(Queueing):
     def why_refused(self, job: Job) -> list[str]:
         """For `explain`: more than the reason says about a job that was just rejected."""
         return []
+
+
+def parts_of(scheduler: JobScheduler) -> Parts:
+    """Also where a subclass has a `parts` of its own."""
+    return scheduler._parts

@@ -80,6 +80,12 @@ class Queueing(Passes):
         for job in self._waiting if self._lines is not None else ():
             self._lines.of(job).add(job)  # type: ignore[union-attr]
 
+    def _impose_afresh(self) -> None:
+        running = (job for drone in self._recorder.drones for job in drone.jobs)
+        for job in (*self._waiting, *self._life.held, *running):
+            self._parts.impose(job)
+        self.index_afresh()
+
     def _needs_lines(self) -> bool:
         return False
 
@@ -115,6 +121,8 @@ class Queueing(Passes):
             self._life.submit(job)
             refusal = self.context.offer.refusal(job)
             if self._parts.is_conditional and not refusal:
+                if self._parts.placer.joins_sections(job):
+                    self._impose_afresh()
                 self._parts.impose(job)
                 refusal = self._parts.refusal(job)
             if refusal:
@@ -132,6 +140,8 @@ class Queueing(Passes):
             job.estimate = self._estimator.estimate(job)
             if not 0 < job.estimate < inf:
                 self._refuse(job, "queued", f"its estimate is {job.estimate}")
+            if self._parts.has_closures:
+                self._parts.impose(job)
         self._life.wait(job)
         self._waiting[job] = None
         if self._lines is not None:

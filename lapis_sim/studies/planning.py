@@ -16,7 +16,7 @@ from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling.registry import SchedulerFactory
 from lapis_sim.settings.typed import Number, Quantity, Seconds, convert
 from lapis_sim.simulator import Simulator
-from lapis_sim.support.errors import InputError, excerpt, suggest
+from lapis_sim.support.errors import InputError, PoolTooSmall, excerpt, suggest
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 #: Without an upper end, the search stops after this many doublings
@@ -94,7 +94,13 @@ def plan(
     def meets(place: int) -> bool:
         exact = first + place * stride if last is None else min(first + place * stride, last)
         value = int(exact) if exact == int(exact) else float(exact)
-        result = Simulator(base.replace({key: value}), scheduler=scheduler, traces=traces).run()
+        simulator = Simulator(base.replace({key: value}), scheduler=scheduler, traces=traces)
+        try:
+            result = simulator.run()
+        except PoolTooSmall:
+            if place == ends[-1]:
+                raise
+            return False
         summary = result.summary
         not_run = summary["jobs_rejected"] + summary["jobs_unfinished"] + summary["jobs_lost"]
         met = [each.is_met(summary) for each in goals]

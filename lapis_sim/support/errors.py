@@ -39,3 +39,7 @@ def excerpt(text: object, length: int = 80) -> str:
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that a terminal only shows them."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+class PoolTooSmall(InputError):
+    """The scenario would do with more drones."""

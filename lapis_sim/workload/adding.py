@@ -22,6 +22,12 @@ def add_job(trace: Trace, fields: Mapping[str, Any], at: float, kill: bool) -> i
         raise InputError("a job that is submitted needs a `runtime`, and takes its time as `at`")
     for name in ad.keys() & {"remotewallclocktime", "requestwalltime"}:
         ad[name] = convert(ad[name], Seconds, "submit") if isinstance(ad[name], str) else ad[name]
+    if "begintime" in ad:
+        ad["begintime"] = trace.epoch + convert(ad["begintime"], Seconds, "begin")
+    numbers = trace.numbers
+    spans = "requestcpus" in ad and "pieces" not in ad and max(numbers["pieces"], default=1) > 1
+    if spans and numbers["pieces"] == numbers["cores"]:  # like all jobs of the trace
+        ad["pieces"] = ad["requestcpus"]
     row = len(trace)
     ad = {"name": f"added-{len(trace.added) + 1}", "qdate": trace.epoch + at, **ad}
     batch = AdBatch(Path("submit"), [1], [ad], Syntax())
@@ -29,8 +35,8 @@ def add_job(trace: Trace, fields: Mapping[str, Any], at: float, kill: bool) -> i
     jobs = condor_jobs(batch, row)
     for cause in (*batch.faults.values(), *jobs.skips.values()):
         raise InputError(f"the job cannot be submitted: {cause}")
-    numbers = {**jobs.numbers, "submit": [at], "file": [0], "record": [0], "line": [0]}
-    trace.extend(jobs.ids, jobs.owners, jobs.inputs or [()], numbers, jobs.labels)
+    added = {**jobs.numbers, "submit": [at], "file": [0], "record": [0], "line": [0]}
+    trace.extend(jobs.ids, jobs.owners, jobs.inputs or [()], added, jobs.labels)
     trace.add_attributes(row, ad)
     settle_limits(trace, kill, row)
     return row

@@ -63,6 +63,10 @@ class Calendar:
         self.open.remove(drone)
         self.cores.steps[0] -= drone.cores
 
+    def close_until(self, drone: Drone, time: float) -> None:
+        """The drone takes no jobs, and stands for the one that is expected at that time."""
+        raise NotImplementedError
+
     def hold(self, job: Job, end: float) -> None:
         """Enter a job that has its drones, as far as those are in the plan."""
         cores = 0

@@ -62,6 +62,7 @@ class DroneCalendar(Calendar):
         #: (end, row, booking), in order: only then, or when a closure ends, can a drone gain room
         self._ends: list[tuple[float, int, Booking]] = []
         self._closed: dict[Closure, dict[Drone, None]] = {}
+        self._absent: dict[Drone, float] = {}
         self._speeds: Counter[float] = Counter()
         self._releases = 0
         #: In the order of their last releases
@@ -87,11 +88,21 @@ class DroneCalendar(Calendar):
         super().remove_drone(drone)
         del self._profiles[drone], self._last_release[drone], self._reserved[drone]
         self._speeds -= {drone.speed: 1}
+        self._absent.pop(drone, None)
         timetable = self._parts.zone(drone).timetable if self._parts else None
         for closure in set(timetable.closures if timetable else ()):
             del self._closed[closure][drone]
             if not self._closed[closure]:
                 del self._closed[closure]
+
+    def close_until(self, drone: Drone, time: float) -> None:
+        self._absent[drone] = time
+        self._count_reservation(drone, 1)
+
+    def _back(self, drone: Drone) -> float:
+        """One that is late is expected after as long again."""
+        now, due = self._clock.time, self._absent[drone]
+        return due if due > now else now + max(now - due, 1.0)
 
     def hold(self, job: Job, end: float) -> None:
         drones = [drone for drone in job.spanned or (job.drone,) if drone in self.drones]
@@ -141,6 +152,8 @@ class DroneCalendar(Calendar):
         self, drone: Drone, job: Job, piece: dict[str, float], start: float, speed: float
     ) -> int:
         """How many pieces the drone can take for the whole time."""
+        if self._absent and drone in self._absent and start < self._back(drone):
+            return 0
         room, end = inf, start + job.estimate / (speed or drone.speed)
         for name, profile in self._profiles[drone].items():
             if piece.get(name):
@@ -191,7 +204,7 @@ class DroneCalendar(Calendar):
         if not rooms and (whole := self.open.best(job, view)):
             yield whole, job.pieces
         for drone in self.open.in_order(job, view) if job.pieces > 1 else ():
-            if room := drone.room_for(piece):
+            if room := drone.count_of(piece):
                 rooms[drone] = room
                 yield drone, room
 
@@ -248,7 +261,9 @@ class DroneCalendar(Calendar):
         else:
             last = horizon(self._closed, max(after, self._ends[-1][0]) if self._ends else after)
             reopenings = [_reopenings(*closed, after, last) for closed in self._closed.items()]
-            yield from merge(self._ends, *reopenings, key=itemgetter(0))
+            returns = [(self._back(d), 0, Booking(0, 0, 0, [d])) for d in self._absent]
+            returns.sort(key=itemgetter(0))
+            yield from merge(self._ends, returns, *reopenings, key=itemgetter(0))
         yield inf, 0, Booking(inf, inf, 0, {})
 
     def pull_forward(self, jobs: Iterable[Job], freed_until: float) -> None:
@@ -302,7 +317,7 @@ class DroneCalendar(Calendar):
         own, now = self.bookings.get(job), self._clock.time
         if among is None and own is not None:
             shares: dict[Drone, Resources] = own.shares
-            if not all(drone.has_room(share) for drone, share in shares.items()):
+            if not all(d.takes_jobs and d.has_room(share) for d, share in shares.items()):
                 return None
             return placed({d: share.cores * job.pieces // job.cores for d, share in shares.items()})
         if among is not None:

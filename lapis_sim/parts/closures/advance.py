@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from math import inf
 
 from lapis_sim.model.job import Job
-from lapis_sim.parts.closures.timetable import Closure
+from lapis_sim.parts.closures.timetable import Closure, horizon, most_at_once
 from lapis_sim.parts.placement.wishes import partitions_of
 from lapis_sim.parts.settings import AdvanceReservation
 from lapis_sim.pools.drone import Drone
-from lapis_sim.support.errors import InputError, suggest
+from lapis_sim.support.errors import InputError, PoolTooSmall, suggest
 
 
 class AdvanceReservations:
@@ -32,7 +33,7 @@ class AdvanceReservations:
         cores, count = wanted.cores or inf, wanted.count or inf
         for drone in _candidates(name, wanted, drones):
             others = self.closures[drone.machine]
-            free = drone.cores - sum(min(c.cores, drone.cores) for c in others if _meet(c, whole))
+            free = drone.cores - min(_taken_during(others, whole), drone.cores)
             if free < drone.cores and not (wanted.cores or wanted.count):
                 raise InputError(f"{name} and an earlier one both have the drone {drone.name}")
             if cores and count and free >= (1 if wanted.cores else drone.cores):
@@ -40,7 +41,7 @@ class AdvanceReservations:
                 cores, count = cores - others[-1].cores, count - 1
         if (wanted.cores and cores) or (wanted.count and count):
             lacking = f"{cores:g} cores" if wanted.cores else f"{count:g} drones"
-            raise InputError(f"{name} lacks {lacking}: the static pools have too few")
+            raise PoolTooSmall(f"{name} lacks {lacking}: the static pools have too few")
 
     def access(self, job: Job) -> frozenset[str]:
         """The reservations that the job may use."""
@@ -71,6 +72,7 @@ def _candidates(name: str, wanted: AdvanceReservation, drones: Sequence[Drone]) 
     return found
 
 
-def _meet(one: Closure, other: Closure) -> bool:
-    last = max(one.start, other.start) + 8 * ((one.every or 0) + (other.every or 0)) + one.duration
-    return any(next(other.windows(*window), None) for window in one.windows(0, last))
+def _taken_during(others: list[Closure], new: Closure) -> float:
+    start = min([new.start, *(closure.start for closure in others)])
+    windows = islice(new.windows(start, horizon([new, *others], start)), 1000)
+    return max(most_at_once(others, *window) for window in windows) if others else 0

@@ -1,7 +1,7 @@
 """The times at which a drone, or some of its cores, are known not to be had."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import accumulate, islice, pairwise
 from math import floor, inf
 from typing import NamedTuple
 
@@ -50,21 +50,21 @@ class Timetable:
     """The closures of one drone.
 
     :param lifespan: how long it, and the drone that will take its place, is known to live
+    :param boot: how long that one takes to come
     """
 
-    def __init__(self, closures: Iterable[Closure], cores: int, lifespan: float = inf) -> None:
+    def __init__(
+        self, closures: Iterable[Closure], cores: int, lifespan: float = inf, boot: float = 0.0
+    ) -> None:
         self.closures, self._cores = tuple(closures), cores
+        self._lifespan, self._boot = lifespan, boot
         self.is_partial = any(closure.cores < cores for closure in self.closures)
-        #: No run that is longer can ever be whole, so it takes its chance
-        self._longest_run = min(lifespan, _longest_gap(self.closures))
 
     def binding(self, job: Job, start: float, end: float) -> Iterator[Closure]:
         """Those that the job must keep out of, and would reach into."""
-        takes_chance = end - start > self._longest_run
+        own = job.conditions
         for closure in self.closures:
-            is_free = (
-                closure.name in job.conditions.access if closure.is_reservation else takes_chance
-            )
+            is_free = closure.name in own.access if closure.is_reservation else own.takes_chance
             if not is_free and next(closure.windows(start, end), None):
                 yield closure
 
@@ -113,20 +113,34 @@ class Timetable:
                 least = min(least, self._cores - taken - kept)
         return max(least, 0)
 
-    def lasting_cores(self, job: Job, duration: float) -> float:
-        """The cores that are ever free of reservations for so long."""
-        always = (c for c in self.closures if c.is_reservation and c.gap < duration)
-        return self._cores - sum(c.cores for c in always if c.name not in job.conditions.access)
+    def lasting_cores(self, job: Job, duration: float, now: float | None) -> float:
+        """The most cores that the job can ever have for so long, from `now` on.
+
+        With a time, only reservations count. Without, all closures do, once they only repeat.
+        """
+        own = [c for c in self.closures if c.every and c.name not in job.conditions.access]
+        if now is None and duration > self._lifespan:
+            return 0
+        if now is None:
+            own = [
+                c if c.is_reservation else c._replace(duration=c.duration + self._boot) for c in own
+            ]
+            start = max((closure.start for closure in own), default=0.0)
+        else:
+            own, start = [closure for closure in own if closure.is_reservation], now
+        last = horizon(own, start)
+        reopenings = {
+            end for closure in own for _, end in islice(closure.windows(start, last), 200)
+        }
+        least = (most_at_once(own, time, time + duration) for time in {start, *reopenings})
+        return max(self._cores - min(least), 0)
 
 
-def _longest_gap(closures: Iterable[Closure]) -> float:
-    """Between the downtimes that repeat."""
-    repeating = [closure for closure in closures if closure.every and not closure.is_reservation]
-    if not repeating:
+def most_at_once(closures: Iterable[Closure], start: float, end: float) -> float:
+    """The most cores that the closures take together, at any time of the interval."""
+    # Past a few hundred windows, the rest only repeat them.
+    windows = [(*w, c.cores) for c in closures for w in islice(c.windows(start, end), 200)]
+    if any(cores == inf for _, _, cores in windows):
         return inf
-    start = max(closure.start for closure in repeating)
-    end = horizon(repeating, start)
-    longest, free_from = 0.0, start
-    for begin, until in sorted(w for closure in repeating for w in closure.windows(start, end)):
-        longest, free_from = max(longest, begin - free_from), max(free_from, until)
-    return longest
+    steps = sorted(s for begin, until, n in windows for s in ((max(begin, start), n), (until, -n)))
+    return max(accumulate(change for _, change in steps), default=0)

@@ -18,7 +18,7 @@ class NoMatch(Exception):
 def spread(job: Job, drones: Iterable[Drone]) -> Placement | None:
     """`divide`, by what is free now."""
     piece = job.piece
-    return placed(divide(job, ((d, d.room_for(piece)) for d in drones if d.free_cores)))
+    return placed(divide(job, ((d, d.count_of(piece)) for d in drones if d.free_cores)))
 
 
 def placed(pieces: dict[Drone, int] | None) -> Placement | None:

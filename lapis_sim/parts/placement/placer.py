@@ -21,14 +21,18 @@ from lapis_sim.support.memo import Bounded, Memo
 
 
 class Placer:
-    def __init__(self, context: Context, settings: PlacementSettings) -> None:
-        self._context, self._settings = context, settings
+    def __init__(
+        self, context: Context, settings: PlacementSettings, zone: Callable[[Drone], Hashable]
+    ) -> None:
+        self._context, self._settings, self._zone = context, settings, zone
         self.in_use: set[str] = set()
         self._sections: dict[str, int] = {}
         self._wanted: set[str] = set()
         self._wishes: Memo[tuple[str, str], tuple[Wish, int]] = Memo(self._new_wish)
         self._splits: Bounded[Hashable, tuple[int, int]] = Bounded()
-        self._refusals: Bounded[Hashable, str | None] = Bounded()
+        self._linked: set[frozenset[str]] = set()
+        #: The longest time for which such a job can run, and the shortest for which it cannot
+        self._durations: Bounded[Hashable, tuple[float, float]] = Bounded()
 
     def review(self, row: int | None = None) -> bool:
         """Look at the whole trace, or at a new row. Returns whether any job's wish may differ."""
@@ -36,11 +40,10 @@ class Placer:
         rows = slice(row, None)
         before = set(self.in_use), self._sections
         wanted = set(trace.labels.get("partition", ())[rows]) if settings.partitions else set()
-        if wanted - self._wanted and any(offered := set(map(partitions_of, offer.drones))):
-            self._wanted |= wanted
-            linked = offered | set(map(names_in, self._wanted))
-            self.in_use |= {"partitions"} if any(self._wanted) else set()
-            self._sections = sections(linked) if all(linked) else {}
+        is_new = any(wanted) and "partitions" not in self.in_use
+        if is_new and any(offered := set(map(partitions_of, offer.drones))):
+            self.in_use.add("partitions")
+            self._linked, self._sections = offered, sections(offered) if all(offered) else {}
         asked = settings.features and any(trace.labels.get("features", ())[rows])
         if asked and any(map(features_of, offer.drones)):
             self.in_use.add("features")
@@ -58,7 +61,7 @@ class Placer:
     def _new_wish(self, labels: tuple[str, str]) -> tuple[Wish, int]:
         partitions = names_in(labels[0] if "partitions" in self.in_use else "")
         wish = Wish(partitions, labels[1] if "features" in self.in_use else "")
-        return wish, self._sections.get(min(partitions, default=""), 0)
+        return wish, min((self._sections[n] for n in partitions if n in self._sections), default=0)
 
     @cached_property
     def _kinds(self) -> dict[Drone, float]:
@@ -67,7 +70,7 @@ class Placer:
         samples: dict[Hashable, Drone] = {}
         counts: defaultdict[Drone, float] = defaultdict(float)
         for drone, count in zip(offer.drones, offer.numbers, strict=True):
-            traits = partitions_of(drone), features_of(drone), drone.speed, drone.zone
+            traits = partitions_of(drone), features_of(drone), drone.speed, self._zone(drone)
             counts[samples.setdefault((offer.shape_of(drone), traits), drone)] += count
         return dict(counts)
 
@@ -88,7 +91,7 @@ class Placer:
     def _has_room(self, job: Job, cores: Callable[[Job, Drone], float]) -> bool:
         piece, shape_of = job.piece, self._context.offer.shape_of
         rooms = [
-            (min(shape_of(drone).room_for(piece), max(cores(job, drone), 0) / piece.cores), count)
+            (min(shape_of(drone).count_of(piece), max(cores(job, drone), 0) / piece.cores), count)
             for drone, count in self._kinds.items()
         ]
         pieces, drones_left = 0.0, job.nodes if job.nodes > 1 else job.pieces
@@ -98,19 +101,38 @@ class Placer:
                 drones_left -= int(min(count, drones_left))
         return pieces >= job.pieces and not (job.nodes > 1 and drones_left)
 
-    def refusal(self, job: Job, cores: Callable[[Job, Drone], float], timed: bool) -> str | None:
-        """`cores` gives the most that the job could ever have of a drone."""
-        key = (_size(job), job.conditions.wish, job.conditions.access, timed and job.limit)
-        if key not in self._refusals:
-            self._refusals.remember(key, None if self._has_room(job, cores) else _lack(job, timed))
-        return self._refusals[key]
+    def can_ever_run(
+        self, job: Job, cores: Callable[[Job, Drone], float], purpose: Hashable, seconds: float
+    ) -> bool:
+        """`cores` gives the most that it could ever have of a drone, for so many seconds."""
+        key = (purpose, _size(job), job.conditions.wish, job.conditions.access)
+        possible, impossible = self._durations.get(key, (-inf, inf))
+        if possible < seconds < impossible:
+            can = self._has_room(job, cores)
+            self._durations.remember(key, (seconds, impossible) if can else (possible, seconds))
+            return can
+        return seconds <= possible
+
+    def joins_sections(self, job: Job) -> bool:
+        """Whether this job is the first that may use partitions of several sections."""
+        label = job.label("partition")
+        if not self._sections or label in self._wanted:
+            return False
+        self._wanted.add(label)
+        names, before = names_in(label), self._sections
+        if names and len({before.get(name) for name in names} - {None}) < 2:
+            return False
+        self._linked.add(names)
+        self._sections = sections(self._linked) if names else {}
+        self._wishes.clear()
+        return True
 
 
 def _size(job: Job) -> Hashable:
     return job.cores, job.memory, job.disk, job.named, job.pieces, job.nodes
 
 
-def _lack(job: Job, timed: bool) -> str:
+def lack(job: Job, timed: bool) -> str:
     wanted = describe({name: amount for name, amount in job.as_dict().items() if amount})
     nodes = f" on {job.nodes} nodes" * (job.nodes > 1)
     wish = job.conditions.wish.described

@@ -65,6 +65,8 @@ class BackfillScheduler(JobScheduler):
         self.lines: Mapping[int, Collection[Job]] = {0: self._waiting}
         self._plan: Calendar | None = None
         self._planned_for = 0
+        #: By machine: the drones whose likes are known to come, and when. Plans count on them.
+        self._awaited: dict[str, tuple[Drone, float]] = {}
         #: Running jobs that may outlive their estimates: (planned end, order, start, job)
         self._due: list[tuple[float, int, float, Job]] = []
 
@@ -131,7 +133,7 @@ class BackfillScheduler(JobScheduler):
         several = sum(offer.counts.values()) > 1
         if several and numbers.get("pieces", ())[rows] != numbers.get("cores", ())[rows]:
             needs.add("cores")
-        if self._parts.is_conditional or any(drone.speed != 1 for drone in offer.drones):
+        if self._parts.in_use - {"limits"} or any(drone.speed != 1 for drone in offer.drones):
             needs.add(_ZONES)
         return needs
 
@@ -157,7 +159,10 @@ class BackfillScheduler(JobScheduler):
             self._planned_for = len(self.context.offer.drones)
             for drone in self._drones:
                 plan.add_drone(drone)
-            for job in dict.fromkeys(job for drone in self._drones for job in drone.jobs):
+            for drone, back in self._awaited.values():
+                plan.add_drone(drone)
+                plan.close_until(drone, back)
+            for job in dict.fromkeys(job for drone in plan.drones for job in drone.jobs):
                 self._hold(plan, job, job.start_time if job.state is not STARTING else self.now)
             self._plan_broken()
         return self._plan
@@ -167,6 +172,8 @@ class BackfillScheduler(JobScheduler):
 
     def register_drone(self, drone: Drone) -> None:
         super().register_drone(drone)
+        if self._awaited and drone.machine in self._awaited:
+            self._drop(self._awaited.pop(drone.machine)[0])
         if self._planned_for != len(self.context.offer.drones):
             self._plan = None
         elif self._plan is not None:
@@ -175,6 +182,15 @@ class BackfillScheduler(JobScheduler):
 
     def unregister_drone(self, drone: Drone) -> None:
         super().unregister_drone(drone)
+        if (back := self._parts.return_of(drone)) == inf:
+            return self._drop(drone)
+        self._awaited[drone.machine] = drone, back
+        if self._plan is not None and drone in self._plan.drones:
+            self._plan_broken()
+            self._plan.close_until(drone, back)
+            self.request_pass()
+
+    def _drop(self, drone: Drone) -> None:
         if self._plan is not None and drone in self._plan.drones:
             self._plan_broken()
             held = {job: self._plan.cancel(job) for job in drone.jobs if job in self._plan.bookings}
@@ -300,6 +316,7 @@ class BackfillScheduler(JobScheduler):
 
     def _match_job(self, job: Job, drones: Any) -> Placement:
         """The tightest fit among the drones that no reservation forbids; or raise `NoMatch`."""
+        self._correct_estimates(self.plan)
         whole = isinstance(drones, _AllDrones) and len(drones) == len(self._drones)
         placement = self.plan.place_now(job, None if whole else drones)
         if placement is None:
@@ -313,7 +330,9 @@ class BackfillScheduler(JobScheduler):
         head = next(iter(line))
         if self.depth < inf and job not in islice(line, int(self.depth + self.window)):
             return Hindrance("there was room, but it lay beyond the backfill depth")
-        if head is job and self.window == 1:
+        if self.window > 1:
+            head = self._ordered_window(self.plan, line)[0]
+        if head is job:
             return super().hindrance(job, roomy)
         return self._in_the_way(job, head)
 

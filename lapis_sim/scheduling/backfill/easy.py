@@ -91,7 +91,6 @@ class EasyScheduler(BackfillScheduler):
         return jobs
 
     def _in_the_way(self, job: Job, head: Job) -> Hindrance:
-        head = head if self.window == 1 else self._ordered_window(self.plan, self._line_of(job))[0]
         booking = self.plan.earliest(head, self.now)
         return self._reserved_for(head, booking.start if booking else self.now)
 

@@ -138,6 +138,11 @@ class MatchingScheduler(JobScheduler):
         if self._waiting and (unsettled or (self.interval and matchmaker.reads_clock)):
             self.request_pass()
 
+    def start_if_matched(self, job: Job, candidates: Any) -> bool:
+        if not isinstance(candidates, _AllDrones):
+            candidates = [[[each]] if isinstance(each, Drone) else each for each in candidates]
+        return super().start_if_matched(job, candidates)
+
     def _match_job(self, job: Job, pre_job_clusters: Iterable[Bucket]) -> Placement | None:
         """The best drone for the job, out of groups of clusters of drones; or raise `NoMatch`."""
         view = self._catch_up().view(job)
