@@ -22,7 +22,8 @@ class Claim(msgspec.Struct, eq=False, gc=False):
     limits: str = ""
     #: False once the claim must end with its job
     reusable: bool = True
-    #: Until when it may wait for a job
+    #: For how long it may wait for a job, as its first job has asked, and so until when
+    patience: float = 0.0
     kept_until: float = 0.0
 
 

@@ -19,7 +19,7 @@ class CycleTimer:
         #: The last cycle that broke the rhythm, and how many periods after it the last one came
         self._anchor: float | None = None
         self._periods = 0
-        self.next = inf
+        self.next = self._heard = inf
 
     def _beat(self) -> tuple[float, float]:
         """The first time of the rhythm whose cycle is still to come, and the time before that."""
@@ -46,6 +46,14 @@ class CycleTimer:
         if when < self.next:
             self.next = when
             self._clock.call_at(when, PROCESS, self._ring)
+
+    def submitted(self, heard: float) -> None:
+        """The negotiator hears of a submit at that time."""
+        if heard == self._clock.time:
+            self.ask(for_submit=True)
+        elif heard != self._heard:
+            self._heard = heard
+            self._clock.call_at(heard, PROCESS, self.ask, True)
 
     def _ring(self, _: object) -> None:
         if self.next == self._clock.time:

@@ -36,17 +36,24 @@ class SubmitterQueue:
 
 @dataclass(slots=True, eq=False)
 class Schedd:
-    """It advertises its queues at a submit, again after `least`, and else after `interval`."""
+    """It advertises its queues at a submit, next after `least`, and else every `interval`."""
 
     running: Allowance
     interval: float
     least: float
     next_ad: float = inf
     changed: dict[SubmitterQueue, None] = field(default_factory=dict)
+    _first_ad: float = -inf
     _second_ad: float = -inf
 
-    def submitted(self, now: float) -> None:
-        self.next_ad, self._second_ad = now, now + min(self.least, self.interval)
+    def submitted(self, now: float) -> float:
+        """Returns when the negotiator hears of it."""
+        if self.next_ad < now:
+            self.advertise(now)
+        if not self._first_ad < now <= self._second_ad:
+            self._first_ad, self._second_ad = now, now + min(self.least, self.interval)
+        self.next_ad = min(self.next_ad, now if now == self._first_ad else self._second_ad)
+        return now if now == self._first_ad else self._second_ad
 
     def advertise(self, now: float) -> None:
         """Make the ad that was due. Nothing has changed since, so it stands for later ones too."""

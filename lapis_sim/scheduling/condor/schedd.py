@@ -69,6 +69,26 @@ class Schedds(CondorClassadJobScheduler):
         if self._has_limits:
             self._parts.limits.add_concurrency(settings.concurrency_limits)
         self._claimed_cores = context.recorder.add_column("claimed_cores")
+        self._note_other_submits()
+
+    def _note_other_submits(self) -> None:
+        """DAGMan's own job and one that is submitted on hold wait for no slot, but call a cycle."""
+        trace = self.context.trace
+        times = [time for time, step in trace.flows.roots if not step.rows] if trace.flows else []
+        if trace.holds:
+            places = zip(trace.column("file"), trace.column("record"), strict=True)
+            holds = (trace.holds.get((int(file), int(record))) for file, record in places)
+            times += [
+                submit
+                for submit, own in zip(trace.column("submit"), holds, strict=True)
+                if own and own[0].start < 0
+            ]
+        for time in sorted({time for time in times if time >= 0}):
+            self._clock.call_at(time, PROCESS, self._call_cycle)
+
+    def _call_cycle(self, _: object) -> None:
+        now, schedds = self._clock.time, self._submitters.schedds.values()
+        self._timer.submitted(min([schedd.submitted(now) for schedd in schedds], default=now))
 
     def job_added(self, row: int) -> None:
         super().job_added(row)
@@ -110,10 +130,11 @@ class Schedds(CondorClassadJobScheduler):
         queue = self._submitters.of(job)
         queue.change(self._clock.time, 1, self._demand(job))
         # A release counts as a submit, but a job that was evicted waits for the next ad.
-        if is_new := job not in self._evicted:
-            queue.schedd.submitted(self._clock.time)
-        self._evicted.discard(job)
-        self._timer.ask(for_submit=is_new)
+        if job in self._evicted:
+            self._evicted.remove(job)
+            self._timer.ask()
+        else:
+            self._timer.submitted(queue.schedd.submitted(self._clock.time))
         if not queue.kept:
             return False
         self._vacant += [claim for claim in queue.kept if claim not in self._vacant]
@@ -132,6 +153,7 @@ class Schedds(CondorClassadJobScheduler):
             size = job if job.spanned else drone.jobs[job]
             weight, limits = self._weight(drone, size), self._limits_for_claim(job)
             claim = Claim(queue, drone, size, weight, self._clock.time, limits, not job.spanned)
+            claim.patience = self.context.trace.number("keep_claim", job.row)
             self._accountant.claim(queue.submitter, weight)
             queue.demand += weight
         queue.schedd.running.used += 1
@@ -149,7 +171,7 @@ class Schedds(CondorClassadJobScheduler):
             self._unused_core_seconds += (claim.size.cores - job.cores) * (now - job.start_time)
         ended = job.state in (COMPLETED, KILLED, REMOVED)
         if ended and claim.reusable and now - claim.since < self._worklife:
-            claim.kept_until = now + self.context.trace.number("keep_claim", job.row)
+            claim.kept_until = now + claim.patience
             self._vacant.append(claim)
             self.request_pass()
         else:
@@ -171,7 +193,7 @@ class Schedds(CondorClassadJobScheduler):
             usable = drone in self._ranked and drone.has_room(claim.size)
             if queue.idle and usable and now - claim.since < self._worklife:
                 job = self._next_job(queue, drone, claim.limits, claim.size)
-            if job is not None:
+            if job is not None and not (self._has_just_followed(job) and not claim.patience > 0):
                 self._reused = claim
                 self.start(job, drone, claim.size)
             elif usable and now < claim.kept_until:
@@ -184,6 +206,11 @@ class Schedds(CondorClassadJobScheduler):
         # A limit that a job has left can let another submitter's job in.
         if self._parts.limits and self._waiting:
             self._timer.ask()
+
+    def _has_just_followed(self, job: Job) -> bool:
+        """A job that materialises when another has left comes too late for that one's claim."""
+        flows = self.context.trace.flows
+        return flows is not None and job.submit_time == self._clock.time and job.row in flows.ends
 
     def _give_up(self, claim: Claim) -> None:
         is_due = claim in claim.queue.kept and claim.kept_until <= self._clock.time
