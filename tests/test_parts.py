@@ -8,7 +8,7 @@ from support import EPOCH, ROOT, column, events, job, refusal, simulate, starts,
 
 import lapis_sim
 from lapis_sim import JobScheduler, PolicyError
-from lapis_sim.scheduling.registry import BUILT_IN
+from lapis_sim.scheduling.registry import BUILT_IN, GRID
 
 ONE, TWO = {"a": {"cores": 1}}, {"a": {"cores": 2}}
 PAUSE = {"start": 60, "duration": 60}
@@ -100,10 +100,12 @@ def test_the_manuals_table_has_every_part():
     assert table_of_the_manual().keys() == CASES.keys()
 
 
-@pytest.mark.parametrize("scheduler", BUILT_IN)
+@pytest.mark.parametrize("scheduler", BUILT_IN | GRID)
 @pytest.mark.parametrize("part", CASES)
 def test_what_works_with_what(part, scheduler):
     jobs, pools, settings, expected = CASES[part]
+    if scheduler == "grid" and part in ("limits", "partitions", "features", "node counts"):
+        pytest.skip("the keys of these pools are no keys of a site")
     write("events.log", events((0, "1.0", 0), (13, "1.0", 120)))
     if table_of_the_manual()[part][STANDS_FOR.get(scheduler, scheduler)] == "yes":
         result = on(jobs, pools, scheduler, **settings)

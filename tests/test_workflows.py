@@ -26,7 +26,7 @@ from support import (
 
 import lapis_sim
 from lapis_sim.formats.event_log import read_events
-from lapis_sim.scheduling.registry import BUILT_IN
+from lapis_sim.scheduling.registry import BUILT_IN, GRID
 
 SUBMIT, EXECUTE, EVICTED, ENDED, ABORTED, HELD, RELEASED = 0, 1, 4, 5, 9, 12, 13
 
@@ -57,7 +57,7 @@ def removed(cluster, submit, removal, run=0, **more):
 def run(history, cores=8, scheduler="fcfs", log=None, **settings):
     if log is not None:
         settings["workload__event_log"] = write("events.log", log)
-    pools = {"a": {"cores": cores, "memory": 10**6}}
+    pools = {"a": {"cores": cores} | ({} if scheduler == "grid" else {"memory": 10**6})}
     settings |= (
         {"grid": {"sites": pools, "laxity": 1000}} if scheduler == "grid" else {"pools": pools}
     )
@@ -237,6 +237,12 @@ def test_dagmans_limit_on_idle_jobs_is_kept():
     assert column(run(history, cores=1), "submission_time") == [0, 5, 55]
 
 
+def test_nodes_with_missing_parents_take_no_room_before_their_time():
+    late = [node(n, f"N{n}", "X", 100 * n, 100 * n, 100 * n + 10) for n in (8, 9)]
+    result = run([dagman(1, 0, 999, DAGMan_MaxJobs=1), *DIAMOND[:2], *late])
+    assert column(result, "submission_time") == [0, 105, 800, 900]
+
+
 def test_density_moves_a_workflow_as_a_whole():
     history = [
         ad(9, -1000),
@@ -317,7 +323,7 @@ def test_a_removed_job_competes_until_it_is_removed():
 
 @pytest.mark.parametrize(
     ("scheduler", "estimates"),
-    [(name, "requested") for name in BUILT_IN if name != "grid"]
+    [(name, "requested") for name in BUILT_IN]
     + [(name, kind) for name in ("easy", "conservative") for kind in ("exact", "last-two")],
 )
 def test_a_removed_job_outlives_its_limit_on_any_drone(scheduler, estimates):
@@ -360,6 +366,16 @@ def test_a_job_that_was_held_when_it_was_removed_holds_no_slot_meanwhile():
     ]
     assert result.summary["core_hours"] == pytest.approx(70 / 3600)
     assert assumed(result)["jobs_with_holds_not_simulated"] == 2
+
+
+def test_a_removed_job_with_data_and_usage():
+    history = [
+        removed(1, 0, 300, RemoteUserCpu=0, MemoryUsage=1),
+        removed(2, 0, 300, 9, RemoteUserCpu=5),
+    ]
+    data = {"remote_throughput": 1, "output_size": 1, "compute_time": "cpu"}
+    result = run(history, data=data, workload__kill_over="memory", monitoring__file="records")
+    assert result.jobs.select("final_state", "finish_time").rows() == [("removed", 300)] * 2
 
 
 def test_a_removal_needs_a_date():
@@ -525,8 +541,18 @@ def test_a_log_belongs_to_the_schedd_whose_submits_it_has():
 
 def test_a_hold_that_the_log_never_ends():
     log = events((SUBMIT, "1.0", 0), (SUBMIT, "2.0", 0), (HELD, "1.0", 10), (HELD, "2.0", 10))
-    result = run([ran(1, 0, 500, 600), removed(2, 0, 900, run=10)], log=log)
+    result = run([ran(1, 0, 500, 600), removed(2, 0, 900, run=10, LastJobStatus=5)], log=log)
     assert result.holds.select("start", "end").rows() == [(10, 500), (10, 900)]
+
+
+def test_a_job_that_the_history_has_completed_is_not_held_for_ever():
+    log = events((SUBMIT, "1.0", 0), (HELD, "1.0", 10), (ABORTED, "1.0", 600))
+    assert column(run([ran(1, 0, 500, 600)], log=log), "finish_time") == [600]
+
+
+def test_holds_that_the_log_lacks_stay_counted():
+    result = run([ad(1, NumHolds=2), *WERE_HELD[1:]], log=events(*HOLDS))
+    assert assumed(result) == {"jobs_with_holds_not_simulated": 1}
 
 
 def test_a_hold_keeps_its_time_when_its_job_comes_sooner_or_later():
@@ -624,7 +650,7 @@ def test_the_pool_of_the_record_repeats_the_record(seeds):
             assert result.summary["epoch"] + left == ends[job["job_id"]]
 
 
-@pytest.mark.parametrize("scheduler", BUILT_IN)
+@pytest.mark.parametrize("scheduler", BUILT_IN | GRID)
 def test_every_scheduler_runs_it_all_and_steps_change_nothing(scheduler, seeds):
     for seed in seeds(3):
         history, log = production(seed)

@@ -27,6 +27,8 @@ def history_jobs(batch: Batch, before: int) -> JobRecords:
         jobs.numbers["recorded_end"] = [end - time for end, time in zip(ends, submits, strict=True)]
         if members:
             _read_members(batch, jobs, members, starts, ends, before)
+    if "NumHolds" in batch:
+        jobs.numbers["holds"] = _codes(batch, "NumHolds")
     if "ClusterId" in batch and jobs.submits:
         times = zip(jobs.numbers["submit"], jobs.submits, strict=True)
         jobs.numbers["queued_before"] = [arrival - queued for arrival, queued in times]

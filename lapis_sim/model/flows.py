@@ -60,6 +60,8 @@ class Step:
     #: What it must pass before its delay begins, and the jobs that then count against that
     throttle: Throttle | None = None
     counted: tuple[int, ...] = ()
+    #: Of the steps that wait for room, the lowest goes first
+    turn: int = 0
 
 
 @dataclass

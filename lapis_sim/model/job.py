@@ -118,7 +118,7 @@ class Job(Resources, eq=False, gc=False):
         """What the job used, as far as the trace says. Cores are CPU time over run time."""
         numbers, row = self.trace.numbers, self.row
         used = {name[5:]: column[row] for name, column in numbers.items() if name[:5] == "used:"}
-        if "cpu_time" in numbers:
+        if "cpu_time" in numbers and numbers["runtime"][row]:
             used["cores"] = numbers["cpu_time"][row] / numbers["runtime"][row]
         return {name: amount for name, amount in used.items() if not isnan(amount)}
 

@@ -51,6 +51,7 @@ class Trace:
     - `held_as_recorded`: the same, for a dependency on a job that is not in the run
     - `removal`, `recorded_end`: so many seconds after the submit it was removed, or left the queue
     - `last_hold`: from then on a removed job was held, as far as its own record shows
+    - `holds`: how often it was held
     - `queued_before`: it had been in the queue for so long when it became free to start
     - `recorded_submit`: the Unix time, in a trace with workflows
     - `failed`: 1 if the record shows that

@@ -25,6 +25,7 @@ class Cluster:
     #: For a DAGMan, its nodes in order of submit
     nodes: list["Cluster"] = field(default_factory=list)
     parents: list["Cluster"] = field(default_factory=list)
+    lacks_a_parent: bool = False
 
     @property
     def order(self) -> tuple[float, float]:
@@ -111,6 +112,7 @@ def link_parents(dag: Cluster, assumed: defaultdict[str, list[int]]) -> None:
                     node.parents += joined
                     assumed["jobs_with_parents_inferred"] += node.rows
                 else:
+                    node.lacks_a_parent = True
                     assumed["jobs_without_their_preceding_job"] += node.rows
         if node.first.node:
             latest[node.first.node] = node

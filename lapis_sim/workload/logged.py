@@ -1,8 +1,8 @@
 """Adds to a trace what only the event logs have: holds, and when jobs were materialised."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import tzinfo
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta, timezone, tzinfo
 from math import inf, isnan, nan
 from pathlib import Path
 
@@ -27,26 +27,25 @@ def apply_event_logs(trace: Trace, paths: Sequence[str], zone: tzinfo | None) ->
     if len(trace) and "clusterid" not in trace.numbers:
         raise InputError("workload.event_log needs an HTCondor history with ClusterId and ProcId")
     stories = _Stories(trace, zone)
-    for path in paths:
-        stories.read(Path(path))
+    stories.read(map(Path, paths))
     trace.assume("jobs_not_in_event_log", (r for r in range(len(trace)) if r not in stories.by_row))
     for name in "recorded_wait", "recorded_end":
         trace.numbers[name] = trace.column(name)
     places, known = trace.places(), []
     for row, story in stories.by_row.items():
-        story.sort(key=lambda event: event[0])
+        story.sort(key=lambda event: (event[0], event[1] != log.SUBMIT))
         member = trace.members.get(places[row])
         is_whole = story[0][1] == log.SUBMIT
         is_late = trace.numbers["clusterid"][row] in stories.factories
         if is_whole and (is_late or (member and member.is_factory)):
             _materialise(trace, row, story[0][0])
         _note_removal(trace, row, story)
-        holds = _holds(trace, row, story)
-        if is_whole:
-            _note_wait(trace, row, story, holds)
+        holds, are_all = _holds(trace, row, story)
         if holds:
             trace.holds[places[row]] = holds
-            known += [row] * is_whole
+            _note_wait(trace, row, story, holds)
+        if is_whole and are_all:
+            known.append(row)
     trace.retract("jobs_with_holds_not_simulated", known)
 
 
@@ -80,15 +79,31 @@ class _Stories:
             if times[row] > 0:
                 yield row, times[row]
 
-    def read(self, path: Path) -> None:
-        trace, events = self._trace, log.read_events(path)
-        anchors = find_anchors(events, self._recorded)
-        if anchors:
-            times = times_by_anchors(events, anchors)
-        else:
+    def read(self, paths: Iterable[Path]) -> None:
+        unanchored, zone = [], self._zone
+        for path in paths:
+            events = log.read_events(path)
+            if anchors := find_anchors(events, self._recorded):
+                votes = Counter(self._schedds[anchor.row] for anchor in anchors)
+                self._add(path, events, times_by_anchors(events, anchors), votes)
+                if not (zone or events[0].has_zone):
+                    zone = timezone(timedelta(seconds=anchors[-1].offset))
+            else:
+                unanchored.append((path, events))
+        for path, events in unanchored:
             middle = (min(self._queued, default=0) + max(self._queued, default=0)) / 2
-            times = times_by_zone(events, self._zone, middle)
-        votes = Counter(self._schedds[anchor.row] for anchor in anchors)
+            times = times_by_zone(events, zone, middle)
+            if self._add(path, events, times, Counter()) and not (zone or events[0].has_zone):
+                self._trace.warnings.append(
+                    f"no submit or end in {path.name} shows its time zone, so its dates are read "
+                    "as UTC; give workload.timezone"
+                )
+
+    def _add(
+        self, path: Path, events: list[Event], times: Iterable[float], votes: Counter[str]
+    ) -> bool:
+        """`votes` counts the anchors of each schedd. Returns whether any job was found."""
+        trace = self._trace
         found: defaultdict[int, Story] = defaultdict(list)
         for event, time in zip(events, times, strict=True):
             if event.kind == log.FACTORY_SUBMIT:
@@ -104,15 +119,10 @@ class _Stories:
             if earlier := self.by_row.get(row):
                 seen = {event[:2] for event in earlier}
                 story = earlier + [event for event in story if event[:2] not in seen]
-                story.sort(key=lambda event: event[1] != log.SUBMIT)
             self.by_row[row] = story
         if not found:
             trace.warnings.append(f"{path.name} has no event of any job of the trace")
-        elif not (anchors or self._zone or events[0].has_zone):
-            trace.warnings.append(
-                f"no submit or end in {path.name} shows its time zone, so its dates are read as "
-                "UTC; give workload.timezone"
-            )
+        return bool(found)
 
     def _row(self, event: Event, time: float, votes: Counter[str]) -> int | None:
         rows = [
@@ -152,7 +162,8 @@ def _note_removal(trace: Trace, row: int, story: Story) -> None:
             removals[row] = trace.numbers["recorded_end"][row] = time - trace.numbers["submit"][row]
 
 
-def _holds(trace: Trace, row: int, story: Story) -> list[RecordedHold]:
+def _holds(trace: Trace, row: int, story: Story) -> tuple[list[RecordedHold], bool]:
+    """And whether the log shows them all to their ends."""
     submit, holds = trace.numbers["submit"][row], []
     #: The open hold's start, and when the job was last seen not to be held
     start, seen, why = nan, -inf, ""
@@ -169,19 +180,21 @@ def _holds(trace: Trace, row: int, story: Story) -> list[RecordedHold]:
             start = nan
         if kind != log.SUBMIT:
             seen = time
+    was_last = story[-1][1] == log.ABORTED or trace.number("last_hold", row) >= 0
+    was_last &= trace.number("removal", row) >= 0
     if not isnan(start):
         # If the log ends before the release, the job was free by its last start at the latest.
         last_start = trace.number("recorded_end", row) - trace.numbers["runtime"][row]
-        is_last = trace.number("removal", row) < inf and not start < last_start < inf
-        is_last |= story[-1][1] == log.ABORTED or trace.number("last_hold", row) >= 0
-        holds.append(RecordedHold(start, inf if is_last else max(start, last_start), why))
-    return [hold for hold in holds if hold.end > max(hold.start, 0.0) or hold.start == hold.end > 0]
+        holds.append(RecordedHold(start, inf if was_last else max(start, last_start), why))
+    are_all = len(holds) > 0 and not len(holds) < trace.number("holds", row)
+    # Those that were over by the job's arrival, as for spooled input, have had their effect.
+    return [hold for hold in holds if hold.end > 0], are_all and (isnan(start) or was_last)
 
 
 def _note_wait(trace: Trace, row: int, story: Story, holds: list[RecordedHold]) -> None:
     """All the time that it was idle, where the history has only the time to its last start."""
     submit = trace.numbers["submit"][row]
-    if not holds or isnan(wait := trace.numbers["recorded_wait"][row]):
+    if isnan(wait := trace.numbers["recorded_wait"][row]):
         return
     starts = [time - submit for time, kind, _ in story if kind == log.EXECUTE]
     last = starts[-1] if starts else inf

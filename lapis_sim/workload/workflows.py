@@ -53,6 +53,8 @@ class Workflows:
             link_parents(dag, self._assumed)
             for node in dag.nodes:
                 after = [ends[parent] for parent in node.parents] or [begins[dag]]
+                if node.lacks_a_parent:  # so it was not waiting for room before its submit
+                    after = [self._step(node.submit, after)]
                 begins[node] = self._step(node.submit, after)
                 ends[node] = self._add_jobs(node, begins[node])
                 _link(ends[node], ends[dag])
@@ -96,7 +98,7 @@ class Workflows:
                 starts[jobs - int(idle)] if jobs >= idle else -inf,
             )
             step.throttle, step.counted = throttle, tuple(row for _, row in load)
-            step.ready = max(step.ready, room)
+            step.turn, step.ready = number, max(step.ready, room)
             jobs += len(load)
             if limits.is_factory and room > step.recorded:
                 self._shorten_wait(step.counted[0], room - step.recorded)

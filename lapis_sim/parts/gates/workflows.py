@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 from itertools import chain
 from math import inf, isclose
 
@@ -18,7 +19,7 @@ class _Room:
     """What counts against one throttle."""
 
     limits: Throttle
-    waiting: deque[Step] = field(default_factory=deque)
+    waiting: list[tuple[int, Step]] = field(default_factory=list)
     #: The steps that have passed, each with the number of its jobs that have not ended
     queued: dict[Step, int] = field(default_factory=dict)
     idle: set[int] = field(default_factory=set)
@@ -103,13 +104,13 @@ class WorkflowSubmits(LateSubmits):
         assert step.throttle is not None
         room = self._rooms.get(step.throttle) or _Room(step.throttle)
         self._rooms[step.throttle] = room
-        room.waiting.append(step)
+        heappush(room.waiting, (step.turn, step))
         self._admit(room, time)
 
     def _admit(self, room: _Room, time: float) -> None:
         queued, idle = room.limits.most_queued, room.limits.most_idle
         while room.waiting and len(room.queued) < queued and len(room.idle) < idle:
-            step = room.waiting.popleft()
+            _, step = heappop(room.waiting)
             room.queued[step] = len(step.counted)
             room.idle.update(step.counted)
             for row in step.counted:
