@@ -37,7 +37,8 @@ def load_trace(
         apply_event_logs(trace, settings.event_log, zone)
     settle_removals(trace, settings.removals)
     _select(trace, settings)
-    workflows = Workflows(trace, settings.dependencies) if trace.members else None
+    has_flows = any(member.dag or member.is_factory for member in trace.members.values())
+    workflows = Workflows(trace, settings.dependencies) if has_flows else None
     _scale(trace, settings, zone)
     if workflows:
         workflows.place()
