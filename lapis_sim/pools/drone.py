@@ -217,6 +217,9 @@ class Drone(Capacity):
         """Run a job that is booked."""
         context = self.scheduler.context
         clock = context.clock
+        if context.setups and job._timer is None and (setup := context.setups[job.row]) > 0:
+            job._timer = clock.call_at(clock.time + setup / job.speed, END, self.begin, job)
+            return
         context.life.run(job)
         takes_over = self.connection is not None and self.connection.start_job(job, self)
         if context.kill_over and self._overuse(job):
@@ -225,6 +228,8 @@ class Drone(Capacity):
             return
         else:
             runtime = job._runtime if job._runtime < job.limit else job.limit
+            if context.setups and job._runtime > job.limit - context.setups[job.row] > 0:
+                runtime = job.limit - context.setups[job.row]
         if job.state is RUNNING:  # a monitor may have ended it
             job._timer = clock.call_at(clock.time + runtime / job.speed, END, self._time_is_up, job)
 
@@ -232,7 +237,7 @@ class Drone(Capacity):
         context, job._timer = self.scheduler.context, None
         if context.kill_over and (overuse := self._overuse(job)):
             self.finish(job, KILLED, overuse)
-        elif job._runtime > job.limit:
+        elif job._runtime > job.limit or (context.setups and job._runtime + context.setups[job.row] > job.limit):
             self.finish(job, KILLED, "ran past its limit")
         else:
             self.finish(job)

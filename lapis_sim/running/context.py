@@ -32,6 +32,8 @@ class Context:
         self.random = RandomStreams(seed)
         #: Resources of which a job may not use more than it requested
         self.kill_over = kill_over
+        #: For each row, the seconds from its start on a drone until it executes
+        self.setups = trace.numbers.get("setup")
         self.offer = Offer()
         #: What drones move their jobs' data with, unless they were given their own
         self.connection: Any = None

@@ -223,7 +223,7 @@ class JobScheduler(Queueing):
         self._handovers[activity] = order, drone
         await self._execute_job(job, drone)
         del self._handovers[activity]
-        if job.state is STARTING:
+        if job.state is STARTING and job._timer is None:
             self._clock.call_at(self._clock.time, PROCESS, partial(self._take_back, job), order)
 
     def _take_back(self, job: Job, order: int) -> None:

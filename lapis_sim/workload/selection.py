@@ -18,6 +18,7 @@ from lapis_sim.support.errors import InputError
 from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.removed import fill_in_limits, settle_removals
 from lapis_sim.workload.settings import Workload
+from lapis_sim.workload.setup import split_off_setup
 from lapis_sim.workload.workflows import Workflows
 
 
@@ -44,6 +45,8 @@ def load_trace(
         workflows.place()
     settle_limits(trace, kill=settings.overrun == "kill")
     fill_in_limits(trace)
+    if settings.event_log if settings.setup_times is None else settings.setup_times:
+        split_off_setup(trace)
     _count_assumptions(trace)
     _reveal(trace, settings.foresee)
     if settings.access is not None:
