@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from inspect import iscoroutine
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -33,6 +33,9 @@ from lapis_sim.support.process_state import rare_collections
 from lapis_sim.workload.feeder import named_requests
 from lapis_sim.workload.selection import load_trace
 
+if TYPE_CHECKING:
+    from lapis_sim.exports.findings import Findings
+
 #: An `async def` that takes the simulator
 ProcessFunction = Callable[[Any], Process]
 
@@ -48,8 +51,10 @@ class Setup:
         monitors: Iterable[Monitor] = (),
         processes: Iterable[ProcessFunction] = (),
         traces: TraceCache | None = None,
+        findings: "Findings | None" = None,
     ) -> None:
         self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
+        self._findings = findings
         if not scenario.workload.files:
             raise InputError("there are no jobs: give --jobs FILE, or workload.files in a scenario")
         self.trace_files = files = open_traces(scenario.workload.files, scenario.workload.columns)
@@ -138,6 +143,8 @@ class Setup:
         else:
             name = name if chosen is None else registry.name_of(chosen)
             factory = chosen or registry.find_scheduler(name)
+            lacking = set(self.scenario.filled_in) - registry.defaults_of(factory).keys()
+            given = {key: value for key, value in given.items() if key not in lacking}
             scheduler, settings = registry.build_scheduler(factory, given)
         filled_in = {*self.scenario.filled_in, *(settings.keys() - given.keys())} & settings.keys()
         self.scenario = msgspec.structs.replace(

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeGuard
 
 import msgspec
 
@@ -36,6 +36,9 @@ from lapis_sim.settings.typed import (
 )
 from lapis_sim.support.errors import InputError
 from lapis_sim.workload.settings import Workload
+
+if TYPE_CHECKING:
+    from lapis_sim.exports.findings import Findings
 
 FORMAT = 2
 #: What a study file has beside a scenario
@@ -105,7 +108,10 @@ class Scenario(Settings, frozen=True, kw_only=True):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], ignore: Container[str] = ()) -> "Scenario":
+        """The scenario in a file, or the one that a folder of exports stands for."""
         path = Path(path)
+        if path.is_dir():
+            return cls.build(path)
         keys = {k: v for k, v in read_toml(path).items() if normal_key(k) not in ignore}
         if any(normal_key(key) in STUDY_TABLES for key in keys):
             raise InputError.at(path, None, "this is a study of many runs; use `lapis-sim sweep`")
@@ -131,10 +137,14 @@ class Scenario(Settings, frozen=True, kw_only=True):
         until: float | str | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> "Scenario":
-        """What `lapis-sim run` builds from its flags, which override the given scenario.
+        """What `lapis-sim run` builds from its flags, which override the scenario or folder.
 
         `settings` maps dotted keys to values, as `--set` does.
         """
+        if _is_folder(scenario):
+            paths = {"jobs": jobs, "pool": pool, "dynamic_pool": dynamic_pool, "storage": storage}
+            values = {"procs": procs, "scheduler": scheduler, "seed": seed, "until": until}
+            return build_with_findings(scenario, **paths, **values, settings=settings)[0]
         source = None if isinstance(scenario, Scenario) else scenario
         if not isinstance(scenario, Scenario):
             scenario = cls() if scenario is None else cls.load(scenario)
@@ -217,6 +227,37 @@ class Scenario(Settings, frozen=True, kw_only=True):
         import tomli_w
 
         return tomli_w.dumps(self.to_dict())
+
+
+def build_with_findings(
+    scenario: Scenario | str | os.PathLike[str] | None = None, **flags: Any
+) -> tuple[Scenario, "Findings | None"]:
+    """`Scenario.build`; for a folder of exports, also what its files were taken for."""
+    if not _is_folder(scenario):
+        return Scenario.build(scenario, **flags), None
+    from lapis_sim.exports.findings import POOLS
+    from lapis_sim.exports.folder import read_folder
+
+    found = read_folder(Path(scenario))
+    keys = found.keys | {POOLS: _pools_of(found.keys.get(POOLS, []), [], ())}
+    # Nobody chose these, so a scheduler that has no use for them may go without.
+    filled_in = [key.partition(".")[2] for key in keys if key.startswith("scheduler.")]
+    built = Scenario.build(Scenario.from_dict(keys | {"filled_in": filled_in}), **flags)
+    if not built.workload.files:
+        advice = "add the output of `condor_history -long`, or give --jobs"
+        raise InputError(found.lacking("jobs", advice))
+    if not (built.pools or built.procs or built.grid):
+        advice = "add the output of `condor_status -long`, or give --pool or --procs"
+        raise InputError(found.lacking("machines", advice))
+    for key, cause in found.undecided.items():
+        table, _, name = key.partition(".")
+        if name not in built.to_dict()[table]:
+            raise InputError(f"{found.folder}: {cause}; remove one, or choose with --set {key}=")
+    return built, found
+
+
+def _is_folder(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike) and os.path.isdir(source)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from lapis_sim.results.folder import check_target
 from lapis_sim.results.result import Result
 from lapis_sim.running.monitor import Monitor
 from lapis_sim.running.progress import INTERRUPT, LAST_JOB
-from lapis_sim.scenario import Scenario
+from lapis_sim.scenario import Scenario, build_with_findings
 from lapis_sim.scheduling import registry
 from lapis_sim.settings.typed import Seconds, convert
 from lapis_sim.support.errors import InputError
@@ -42,6 +42,7 @@ class Simulator(Setup):
 
     :param scheduler: a class that takes the place of `scheduler.name`, or a ready scheduler
     :param traces: shared by several runs, so that they parse their files once
+    :param findings: for the summary, what a folder's files were taken for
     """
 
     @property
@@ -252,6 +253,8 @@ class Simulator(Setup):
             "scheduler": self.scenario.scheduler["name"],
             "epoch": context.trace.epoch,
         }
+        if self._findings:
+            heading["folder"] = self._findings.account(self.scenario.inputs)
         settings = self.scenario.results
         return collect(
             context, self.pools, settings, end, resources, heading, self.scenario.to_toml()
@@ -272,6 +275,8 @@ def run(
     name, factory = (scheduler, None) if isinstance(scheduler, str) else (None, scheduler)
     if factory is not None:
         name = registry.name_of(factory)
-    built = Scenario.build(scenario, scheduler=name, **flags)
-    simulator = Simulator(built, scheduler=factory, monitors=monitors, processes=processes)
+    built, findings = build_with_findings(scenario, scheduler=name, **flags)
+    simulator = Simulator(
+        built, scheduler=factory, monitors=monitors, processes=processes, findings=findings
+    )
     return simulator.run(out, overwrite)

@@ -29,7 +29,7 @@ overwrite_files_option = click.option(
     "--overwrite", is_flag=True, help="Replace files of the same names."
 )
 input_options = together(
-    click.argument("scenario", required=False, type=PATH, metavar="[SCENARIO.toml]"),
+    click.argument("scenario", required=False, type=PATH, metavar="[SCENARIO.toml|FOLDER]"),
     click.option(
         "--jobs", multiple=True, metavar="FILE", help="A job trace; several merge by time."
     ),
@@ -66,6 +66,11 @@ def parse_settings(texts: tuple[str, ...]) -> dict[str, Any]:
 
 
 def build_scenario(settings: tuple[str, ...] = (), **flags: Any) -> "Scenario":
-    from lapis_sim.scenario import Scenario
+    """For a command that prints no run's summary, and so tells of a folder's files here."""
+    from lapis_sim.results.printing import labelled, of_folder
+    from lapis_sim.scenario import build_with_findings
 
-    return Scenario.build(**flags, settings=parse_settings(settings))
+    scenario, findings = build_with_findings(**flags, settings=parse_settings(settings))
+    if findings:
+        click.echo(labelled(of_folder(findings.account(scenario.inputs))))
+    return scenario

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lapis_sim.cli.options import build_scenario, output_options, scenario_options
+from lapis_sim.cli.options import output_options, parse_settings, scenario_options
 
 if TYPE_CHECKING:
+    from lapis_sim.exports.findings import Findings
     from lapis_sim.results.result import Result
     from lapis_sim.running.monitor import Monitor
     from lapis_sim.scenario import Scenario
@@ -20,12 +21,18 @@ if TYPE_CHECKING:
 @click.command()
 @scenario_options
 @output_options
-def run(out: Path | None, overwrite: bool, verbose: int, **flags: Any) -> None:
+def run(
+    out: Path | None, overwrite: bool, verbose: int, settings: tuple[str, ...], **flags: Any
+) -> None:
     """Simulate a trace on a pool, and write the results.
 
-    Flags override the scenario file, which overrides the defaults.
+    FOLDER holds HTCondor's exports under any names. Flags override it or the scenario file, which
+    override the defaults.
     """
-    simulate(build_scenario(**flags), out, overwrite, watchers(verbose))
+    from lapis_sim.scenario import build_with_findings
+
+    scenario, findings = build_with_findings(**flags, settings=parse_settings(settings))
+    simulate(scenario, out, overwrite, watchers(verbose), findings)
 
 
 def watchers(verbose: int) -> list["Monitor"]:
@@ -35,7 +42,11 @@ def watchers(verbose: int) -> list["Monitor"]:
 
 
 def simulate(
-    scenario: "Scenario", out: Path | None, overwrite: bool, monitors: Iterable["Monitor"] = ()
+    scenario: "Scenario",
+    out: Path | None,
+    overwrite: bool,
+    monitors: Iterable["Monitor"] = (),
+    findings: "Findings | None" = None,
 ) -> "Result":
     """Run with progress, write the result folder and print the summary."""
     from lapis_sim.results.folder import check_target, claim_next
@@ -44,7 +55,7 @@ def simulate(
     if out is not None:
         check_target(out, overwrite, scenario.inputs)
     with _progress() as watched:
-        simulator = Simulator(scenario, monitors=monitors)
+        simulator = Simulator(scenario, monitors=monitors, findings=findings)
         watched.append(simulator)
         folder = out or claim_next(Path("results"), "run")
         try:

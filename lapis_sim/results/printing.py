@@ -12,6 +12,7 @@ _COUNTS = ("completed", "killed", "removed", "rejected", "unfinished", "skipped"
 def summary_text(summary: Mapping[str, Any]) -> str:
     counts = ", ".join(f"{summary[f'jobs_{n}']:,} {n}" for n in _COUNTS if summary[f"jobs_{n}"])
     rows = [
+        *of_folder(summary.get("folder", {})),
         ("Scheduler", summary["scheduler"]),
         ("Jobs", f"{summary['jobs_read']:,} read: {counts}"),
         ("Makespan", duration(summary["makespan"])),
@@ -58,6 +59,14 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     rows += assumed(summary["assumptions"])
     rows += [("Warning", warning) for warning in summary["warnings"]]
     return labelled(rows)
+
+
+def of_folder(account: Mapping[str, Mapping[str, str]]) -> list[tuple[str, str]]:
+    return [
+        (label, f"{name}: {what}")
+        for label, key in (("Took", "taken"), ("Left alone", "left"))
+        for name, what in account.get(key, {}).items()
+    ]
 
 
 def assumed(assumptions: Mapping[str, float]) -> list[tuple[str, str]]:

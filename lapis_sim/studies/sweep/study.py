@@ -80,6 +80,8 @@ class Study:
     def load(cls, path: str | os.PathLike[str], **overrides: Any) -> "Study":
         """The overrides take the place of keys of `[study]`."""
         path = Path(path)
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; run it, and add [sweep] to its scenario.toml")
         tables = {normal_key(name): table for name, table in read_toml(path).items()}
         grid, cases, settings = map(tables.get, STUDY_TABLES)
         scenario = Scenario.load(path, ignore=STUDY_TABLES)

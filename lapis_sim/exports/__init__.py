@@ -1,0 +1,1 @@
+"""Folders of a batch system's exports, which stand for a scenario."""
