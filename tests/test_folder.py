@@ -164,10 +164,19 @@ def test_the_latest_priorities_and_each_event_log_once():
     assert names(scenario.workload.event_log) == ["c", "a"]
 
 
+def test_event_logs_in_json_and_xml():
+    event = {"Cluster": 1, "EventTime": "2023-11-14T22:13:21", "EventTypeNumber": 0, "Proc": 0}
+    xml = "".join(f'<a n="{name}"><s>{value}</s></a>\n' for name, value in event.items())
+    site = folder(history=HISTORY, slots=SLOTS, a=json.dumps(event, indent=1) + "\n")
+    folder(b=json.dumps(event | {"Cluster": 2}, indent=1) + "\n", c=f"<c>\n{xml}</c>\n")
+    assert outcome(site)[2] == {}
+
+
 def test_other_files_are_left_alone_with_a_reason():
     others = {
         "log": ("01/02/27 14:28:50 Phase 1: Obtaining ads\n", "a daemon's log"),
         "notes": ("We gave it more cpus and memory.\nThen we set\nDB_LIMIT = 3\n", "not an export"),
+        "manual": ("# Jobs\nSee:\n| QDate | Cpus | Cpus |\n| a | b | c |\n", "not an export"),
         "script": ("#!/bin/sh\nTIME_LIMIT=5\n", "not an export"),
         "json": ('{"cpus": 4}', "not an export"),
         "xml": ('<classads><c><a n="QDate"><i>1</i></a></c></classads>', "-xml output"),

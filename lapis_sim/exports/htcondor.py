@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from lapis_sim.model.assumptions import Assumptions
 
 #: The start of each file
 Starts = Mapping[Path, str]
+_LOG_HEADER = re.compile(r"JobLog: ctime=(\d{1,18}) id=(\S+) sequence=(\d{1,9})")
 
 
 def sort_files(starts: Starts, found: Findings) -> None:
@@ -145,15 +147,13 @@ def _choose_events(files: Starts, found: Findings) -> None:
     def length(path: Path) -> int:
         return sum(len(block) for _, block in blocks(path))
 
-    def begun(path: Path) -> tuple[int, ...]:
-        header = re.search(r"JobLog: ctime=(\d{1,18}) .*sequence=(\d{1,9})", files[path][:1000])
-        return (int(header[1]), int(header[2])) if header else ()
+    def begun(path: Path) -> tuple[int, int, str]:
+        """The rest of a header changes when the log is rotated. Users' logs have none."""
+        header = _LOG_HEADER.search(files[path], 0, 2000)
+        return (int(header[1]), int(header[3]), header[2]) if header else (0, 0, files[path])
 
-    copies: defaultdict[str, list[Path]] = defaultdict(list)
-    for path in sorted(files, key=begun):
-        # A rotation fills in the header's counts.
-        copies[files[path].partition("\n")[0].partition(" size=")[0]].append(path)
-    for paths in copies.values():
+    copies = (list(paths) for _, paths in groupby(sorted(files, key=begun), begun))
+    for paths in copies:
         longest = max(paths, key=length) if len(paths) > 1 else paths[0]
         found.take(longest, "workload.event_log", Kind.EVENTS.value)
         found.left |= {p: f"its events are in {longest.name}" for p in paths if p != longest}

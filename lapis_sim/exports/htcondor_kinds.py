@@ -22,7 +22,9 @@ class Kind(Enum):
 #: The header of a dump, with the daemon or machine that it comes from, and its host's address
 DUMP_HEADER = re.compile(r"^# Configuration from (.*?)(?: <(.*?):\d+[?>].*)?$", re.MULTILINE)
 _PATTERNS = {
-    Kind.EVENTS: re.compile(r"^\d{3} \(-?\d+\.-?\d+\.-?\d+\) \d", re.MULTILINE),
+    Kind.EVENTS: re.compile(
+        r'\A\s*(\d{3} \(-?\d+\.-?\d+\.-?\d+\) \d|[{<](?s:.)*?"EventTypeNumber")'
+    ),
     Kind.DAEMON_LOG: re.compile(r"\A\s*\d\d/\d\d/\d\d \d\d:\d\d:\d\d[.\d]* "),
     Kind.CONFIG: DUMP_HEADER,
     # In the sorted listing of many users, the factors come long after these.
@@ -33,8 +35,8 @@ _PATTERNS = {
 #: For a config file, or a part of a dump. Ads and TOML do not spell their names like this.
 _KNOB = re.compile(
     r"^[ \t]*(\w+\.)?((NEGOTIATOR|GROUP|PREEMPTION|CLAIM|DEFRAG|CONCURRENCY|PRIORITY)_[\w.]+"
-    r"|\w+_(LIMIT|PRIO_FACTOR)|MAXJOBRETIREMENTTIME|MAX_JOBS_RUNNING|SLOT_WEIGHT|CONDOR_HOST"
-    r"|DAEMON_LIST)[ \t]*@?=",
+    r"|\w+_(LIMIT|PRIO_FACTOR)|MAXJOBRETIREMENTTIME|MAX_JOBS_RUNNING|SLOT_WEIGHT)"
+    r"[ \t]*@?=",
     re.MULTILINE,
 )
 _STATEMENT = re.compile(r"\s*([\w.]+\s*@?=|(use|include|if|elif|else|endif)\b)", re.IGNORECASE)
