@@ -106,8 +106,9 @@ def test_a_history_in_several_forms_counts_once():
     plain = [{k: v for k, v in job.items() if not isinstance(v, str)} for job in JOBS]
     as_json = json.dumps([job | {"MyType": "Job", "Owner": "ann"} for job in plain])
     table(folder(b=as_json, c=HISTORY, d=ads(JOBS[0]), slots=SLOTS) + "/a", plain)
+    Path("site/e").symlink_to("c")
     summary, _, left = outcome("site")
-    assert left == dict.fromkeys("abd", "all its jobs are in c")
+    assert left == dict.fromkeys("abde", "all its jobs are in c")
     assert summary["jobs_read"] == 3
 
 

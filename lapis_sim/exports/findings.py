@@ -30,9 +30,11 @@ class Findings:
     def account(self, inputs: Collection[Path]) -> dict[str, dict[str, str]]:
         """By name, what became of each file in a run with these inputs. Flags may have a say."""
         taken, left = {}, {}
+        # A link to a file that was taken is no further input.
+        chosen = set(inputs) - {path.resolve() for path in self.taken}
         for path in sorted({*self.taken, *self.left}):
             key, what = self.taken.get(path, ("", ""))
-            if path.resolve() in inputs:
+            if path.resolve() in (inputs if key else chosen):
                 taken[path.name] = f"{what} ({key})" if key else "as the settings say"
             elif key:
                 left[path.name] = f"{what}, but with these settings the run has no use for it"

@@ -20,7 +20,7 @@ class Kind(Enum):
 
 
 #: The header of a dump, with the daemon or machine that it comes from, and its host's address
-DUMP_HEADER = re.compile(r"^# Configuration from (.*?)(?: <(.*?):\d+[?>].*)?$", re.MULTILINE)
+DUMP_HEADER = re.compile(r"\A\s*# Configuration from (.*?)(?: <(.*?):\d+[?>].*)?$", re.MULTILINE)
 _PATTERNS = {
     Kind.EVENTS: re.compile(
         r'\A\s*(\d{3} \(-?\d+\.-?\d+\.-?\d+\) \d|[{<](?s:.)*?"EventTypeNumber")'
@@ -43,8 +43,8 @@ _STATEMENT = re.compile(r"\s*([\w.]+\s*@?=|(use|include|if|elif|else|endif)\b)",
 _NAMES = r"\b(q[ _-]?date|(totalslot)?cpus|cpus_per_node|slottype)\b"
 #: Ads, JSON, or a table by its header. Prose and code would only make the readers complain.
 _RECORDS = re.compile(
-    rf"^{_NAMES} *=|\A\s*(\[\s*)?\{{(?s:.)*?\"{_NAMES}\"\s*:"
-    rf"|\A(\s*+(#|--).*\n)*+\s*+(?![#<\[{{\s]).*{_NAMES}",
+    r"\A(\s*+(#|--|\*\*\*).*\n)*+\s*+"
+    rf'((?=[\w.]+ *=)(?s:.)*?^ *{_NAMES} *=|[\[{{](?s:.)*?"{_NAMES}"\s*:|(?![<\[{{]).*{_NAMES})',
     re.MULTILINE | re.IGNORECASE,
 )
 _SLOT_COLUMNS = ("totalslotcpus", "cpus_per_node", "slottype")
