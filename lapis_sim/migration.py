@@ -29,6 +29,8 @@ def from_format_1(tables: dict[str, Any]) -> None:
         # Any ad of the trace or pool may lead to an outcome, so the scenario cannot tell which.
         workload.setdefault("foresee", [EVERY_OUTCOME])
     for scheduler in _tables(tables.get("scheduler")):
+        if scheduler.get("name") == "htcondor" and not scheduler.get("config"):
+            scheduler.setdefault("preemption", False)
         tables["filled_in"] = [key for key in scheduler if key != "name"]
 
 

@@ -7,12 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
-    DATA,
     cli,
     column,
     job,
     machine,
-    needs_data,
     refusal,
     simulate,
     starts,
@@ -239,7 +237,11 @@ def test_surplus_goes_to_siblings_first_by_quota_and_to_zero_quotas_last():
     }
     # p accepts no surplus, so it caps its children
     assert allocate(100, {"p.y": 99, "q": 0}, False, **tree) == {"p.y": 60, "q": 0}
-    assert allocate(100, {"p.y": 10, "q": 70, "r": 99}, False, **tree) == {"p.y": 10, "q": 70, "r": 20}
+    assert allocate(100, {"p.y": 10, "q": 70, "r": 99}, False, **tree) == {
+        "p.y": 10,
+        "q": 70,
+        "r": 20,
+    }
 
 
 def test_groups_in_a_run():
@@ -455,5 +457,3 @@ def test_every_job_ends_and_autoclustering_changes_nothing(jobs, settings):
     result = condor(jobs, pool, **settings)
     assert result.summary["jobs_unfinished"] == 0
     assert condor(jobs, pool, autocluster=False, **settings).jobs.equals(result.jobs)
-
-

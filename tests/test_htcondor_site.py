@@ -52,7 +52,9 @@ def test_a_submit_just_after_another_is_heard_of_later():
     assert starts(site(jobs, static(3), cycle_delay=1)) == [0, 38, 43]
 
 
-@pytest.mark.parametrize(("version", "expected"), [("23.9.6", [0, 60, 120]), ("25.14.0", [0, 0, 50])])
+@pytest.mark.parametrize(
+    ("version", "expected"), [("23.9.6", [0, 60, 120]), ("25.14.0", [0, 0, 50])]
+)
 def test_claims_of_jobs_with_concurrency_limits_follow_the_version(version, expected):
     limited = {"ConcurrencyLimits": '"db"', "CondorVersion": f'"$CondorVersion: {version} $"'}
     assert starts(site(of("ann", [1, 2, 3], run=50, **limited), [whole(2)])) == expected
@@ -72,7 +74,9 @@ def test_a_claim_is_kept_idle_for_its_submitter(submit, expected):
 
 def test_slot_weight_divides_the_pool():
     """The pool weighs 16, and the large slots 4 each. Ann takes two of those, and Bob the rest."""
-    slots = static(8, TotalSlotMemory=1024) + [slot(f"s{n}@b", TotalSlotMemory=4096) for n in (1, 2)]
+    slots = static(8, TotalSlotMemory=1024) + [
+        slot(f"s{n}@b", TotalSlotMemory=4096, SlotType='"Static"') for n in (1, 2)
+    ]
     jobs = of("ann", range(1, 9), RequestMemory=2000) + of("bob", range(11, 21))
     result = site(jobs, slots, "SLOT_WEIGHT = Memory / 1024")
     assert started_at_once(result) == {"ann": 2, "bob": 8}
@@ -124,7 +128,7 @@ def test_each_schedd_has_its_own_claims_and_its_own_most_running():
 
 
 def test_a_slots_own_preempt_evicts_after_the_retirement_time():
-    config = "PREEMPT = TotalJobRunTime > 3600 && Owner == \"ann\"\nMAXJOBRETIREMENTTIME = "
+    config = 'PREEMPT = TotalJobRunTime > 3600 && Owner == "ann"\nMAXJOBRETIREMENTTIME = '
     for retirement, eviction in (0, 3605), (4000, 4000):
         jobs = [ad(1, 0, 9000), ad(2, 0, 9000, Owner='"bob"')]
         result = site(jobs, static(2), config + str(retirement), max_requeues=0)
@@ -141,7 +145,9 @@ def test_groups_regroup_and_are_sorted_by_the_sites_expression():
 
 
 def test_a_parents_quota_bounds_its_children_together():
-    config = "GROUP_NAMES = p, p.x, p.y\nGROUP_QUOTA_p = 3\nGROUP_QUOTA_p.x = 2\nGROUP_QUOTA_p.y = 2"
+    config = (
+        "GROUP_NAMES = p, p.x, p.y\nGROUP_QUOTA_p = 3\nGROUP_QUOTA_p.x = 2\nGROUP_QUOTA_p.y = 2"
+    )
     result = site(of("p.x.ann", [1, 2]) + of("p.y.bob", [3, 4]), static(4), config)
     assert started_at_once(result) == {"p.x.ann": 2, "p.y.bob": 1}
 
@@ -182,7 +188,10 @@ def test_the_seconds_that_a_start_takes_hold_the_slot_and_count_as_waiting():
 )
 def test_the_configuration_language(config):
     summary = site([ad(1)], ONE, config).summary
-    assert (summary["config_used"], summary["config_not_used"]) == ({"NEGOTIATOR_INTERVAL": 300}, [])
+    assert (summary["config_used"], summary["config_not_used"]) == (
+        {"NEGOTIATOR_INTERVAL": 300},
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -239,7 +248,9 @@ def test_the_recordings_of_production_pools():
         result = lapis_sim.run(folder)
         real = pl.read_csv(folder / "observed.csv", schema_overrides={"job_id": str})
         waits = result.jobs.filter(final_state="completed")["waiting_time"]
-        errors.append(abs(waits.mean() / real.filter(outcome="completed")["waiting_time"].mean() - 1))
+        errors.append(
+            abs(waits.mean() / real.filter(outcome="completed")["waiting_time"].mean() - 1)
+        )
         assert result.summary["makespan"] == pytest.approx(real["finish_time"].max(), rel=0.08)
         assert (result.summary["config_not_used"], lapis_sim.check(result)) == ([], [])
     assert max(errors) < 0.2

@@ -165,6 +165,7 @@ def test_plan_takes_no_pool_that_kills_jobs():
         None,
         "fcfs",
         pools={"own": {"cores": 1}, "spot": spot},
+        placement__lifetimes=False,
         scheduler__max_requeues=0,
     )
     assert lapis_sim.plan(base, "pools.own.count", "max_waiting_time < 1 h", high=8).value == 3
@@ -254,3 +255,8 @@ def test_workers_find_a_lapis_sim_that_was_imported_from_a_folder_since_left():
         check=False,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_scenario_of_format_2_keeps_its_meaning():
+    result = lapis_sim.run(ROOT / "tests" / "stored" / "scenario-2" / "scenario.toml")
+    assert starts(result) == [0, 180, 300, None]

@@ -102,9 +102,9 @@ def table_of_the_manual():
 def on(jobs, pools, scheduler="easy", **settings):
     named = [each | {"Name": number} for number, each in enumerate(jobs, 1)]
     if scheduler == "grid":
-        settings["grid"] = {"sites": pools, "laxity": 100}
-    else:
-        settings["pools"] = pools
+        settings["grid"] = {"sites": {"s": {}}, "laxity": 100}
+        pools = {name: keys | {"site": "s"} for name, keys in pools.items()}
+    settings["pools"] = pools
     return simulate(write("jobs.json", json.dumps(named)), None, scheduler, **settings)
 
 
@@ -116,8 +116,6 @@ def test_the_manuals_table_has_every_part():
 @pytest.mark.parametrize("part", CASES)
 def test_what_works_with_what(part, scheduler):
     jobs, pools, settings, expected = CASES[part]
-    if scheduler == "grid" and part in ("limits", "partitions", "features", "node counts"):
-        pytest.skip("the keys of these pools are no keys of a site")
     write("events.log", events((0, "1.0", 0), (13, "1.0", 120)))
     if table_of_the_manual()[part][STANDS_FOR.get(scheduler, scheduler)] == "yes":
         result = on(jobs, pools, scheduler, **settings)
@@ -333,3 +331,10 @@ def test_settings_that_apply_to_nothing_are_named():
 def test_a_plan_passes_over_sizes_that_cannot_hold_a_reservation():
     built = scenario(swf([(0, 10, 1, 10)]), procs=1, reservations=[PAUSE | {"cores": 5}])
     assert lapis_sim.plan(built, "procs", "mean_waiting_time <= 0").value == 5
+
+
+def test_a_dependency_names_exactly_its_job():
+    jobs = [job(0, run, Name=name) for run, name in [(5, "prep"), (500, "prep_big"), (50, "7")]]
+    jobs += [job(1, Name="a", Dependency="afterok:prep"), job(1, Name="b", Dependency=7.0)]
+    result = simulate(write("jobs.json", json.dumps(jobs)), None, "easy", procs=5)
+    assert starts(result)[3:] == [5, 50]

@@ -115,3 +115,13 @@ def test_an_event_is_waited_for_while_a_job_is_held_and_else_reported():
     result = finished(simulator)
     assert starts(result) == [1e6, 0, 120]
     assert "the last job had ended before the event at 2e+06 s" in result.summary["warnings"]
+
+
+@pytest.mark.parametrize(("release", "start"), [(20, 100), (150, 150)])
+def test_a_hold_and_a_dependency_must_both_be_over(release, start):
+    jobs = [job(0, 100, Name=1), job(0, Name=2, Dependency="afterok:1")]
+    simulator = Simulator(scenario(jobs, [machine(2)], "easy"))
+    simulator.hold(2)
+    simulator.advance(release)
+    simulator.release(2)
+    assert starts(finished(simulator)) == [0, start]

@@ -237,7 +237,9 @@ class Drone(Capacity):
         context, job._timer = self.scheduler.context, None
         if context.kill_over and (overuse := self._overuse(job)):
             self.finish(job, KILLED, overuse)
-        elif job._runtime > job.limit or (context.setups and job._runtime + context.setups[job.row] > job.limit):
+        elif job._runtime > job.limit or (
+            context.setups and job._runtime + context.setups[job.row] > job.limit
+        ):
             self.finish(job, KILLED, "ran past its limit")
         else:
             self.finish(job)

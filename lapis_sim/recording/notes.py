@@ -20,9 +20,6 @@ def count_unused_input(
     if "node counts" not in parts_of(scheduler).in_use:
         several = sum(count > 1 for count in trace.numbers.get("nodes", ()))
         assumptions["jobs_with_node_count_not_applied"] = several
-    if after := trace.labels.get("after"):
-        name = "jobs_with_dependencies_not_followed"
-        assumptions[name] = max(trace.assumptions[name] - sum(map(bool, after)), 0)
     real = [drone.real_ad for drone in context.offer.drones]
     if "requirements" in trace.attribute_names and not (recorded_policy and all(real)):
         assumptions["jobs_with_requirements_not_applied"] = len(trace)

@@ -184,17 +184,19 @@ class Queueing(Passes):
             job.drone.finish(job, EVICTED, "held")
         if job.state is SUBMITTED:
             self.enqueue(job)
-        if job.state not in FINAL_STATES:
+        if job.state is HELD:
+            self._parts.gates.pin(job)
+        elif job.state not in FINAL_STATES:
             self._withdraw(job, "held")
-            if job.state is not HELD:
-                self._life.hold(job, reason)
+            self._life.hold(job, reason)
 
     def release_job(self, job: Job) -> None:
-        """Put a held job at the back of the queue, whatever it was held for."""
+        """Undo `hold_job`, or else whatever holds the job. It goes to the back of the queue."""
         if job.state is not HELD:
             self._refuse(job, "released", f"it is {job.state}")
-        self._parts.gates.forget(job)
-        self._add(job)
+        if not self._parts.gates.unpin(job):
+            self._parts.gates.forget(job)
+            self._add(job)
 
     def on_job_queued(self, job: Job) -> bool:
         """For policies that index the queue. False says that a pass would be in vain."""

@@ -59,9 +59,11 @@ def _follow_dependencies(trace: Trace, follows: bool) -> None:
     """When a job became eligible was an outcome of its dependency, so it arrives at its submit."""
     if not follows:
         trace.labels.pop("after", None)
-    elif "after" in trace.labels and "held_as_recorded" in trace.numbers:
+    rows = list(compress(count(), trace.labels.get("after", ())))
+    trace.retract("jobs_with_dependencies_not_followed", rows)
+    if rows and "held_as_recorded" in trace.numbers:
         submit, held = trace.numbers["submit"], trace.numbers["held_as_recorded"]
-        for row in compress(count(), trace.labels["after"]):
+        for row in rows:
             submit[row] -= held[row] if held[row] > 0 else 0
     if not follows and "held_as_recorded" in trace.numbers:
         trace.numbers.pop("begin", None)  # the arrival at the recorded eligibility includes it

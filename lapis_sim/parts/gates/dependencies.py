@@ -70,7 +70,8 @@ class Dependencies:
         raw = trace.labels.get("raw_id")
         for row in range(self._indexed, len(trace)):
             name = trace.ids[row]
-            for each in {name, re.split(r"[_+]", name)[0], raw[row] if raw else name}:
+            whole = re.sub(r"^(\d+)[_+]\d+$", r"\1", name)
+            for each in {name, whole, raw[row] if raw else name}:
                 self._rows[each].append(row)
         self._indexed = len(trace)
 
@@ -81,7 +82,10 @@ class Dependencies:
             and (task := f"{name}_{trace.ids[row].partition('_')[2]}") in self._rows
         ):
             name = task
-        rows = self._rows.get(name.removesuffix("_*"), [])
+        # A spreadsheet or a data frame writes 12 as 12.0.
+        rows = self._rows.get(name.removesuffix("_*")) or self._rows.get(
+            name.removesuffix(".0"), []
+        )
         if len(rows) > 1 and len({trace.ids[each] for each in rows}) < len(rows):
             # Of a job's attempts, or of ids that came round, the last before this job is meant.
             rows = list({trace.ids[each]: each for each in rows if each < row}.values()) or rows[:1]

@@ -38,6 +38,8 @@ class Gates(Listener):
         self._timers: dict[Job, Timer] = {}
         self._awaiting: defaultdict[int, dict[Job, None]] = defaultdict(dict)
         self._due: dict[Job, None] = {}
+        #: Those of the jobs held here that somebody else holds too
+        self._pinned: set[Job] = set()
         self._listens = False
 
     @property
@@ -69,7 +71,8 @@ class Gates(Listener):
         if job.state is HELD and job not in self._held:  # whoever holds it also releases it
             return
         begin, dependency = self._held.get(job, (0.0, None))
-        self._hold(job, reason)
+        if job.state is not HELD:
+            self._hold(job, reason)
         if job.state is HELD:
             self._held[job] = max(begin, time), dependency
             self._look_again(job)
@@ -99,7 +102,19 @@ class Gates(Listener):
     def forget(self, job: Job) -> None:
         """Somebody else has released the job, or ended it."""
         self._held.pop(job, None)
+        self._pinned.discard(job)
         self._cancel_timer(job)
+
+    def pin(self, job: Job) -> None:
+        """Somebody else holds a held job too, and will release it."""
+        if job in self._held:
+            self._pinned.add(job)
+
+    def unpin(self, job: Job) -> bool:
+        """Returns whether the job is still held here."""
+        was_pinned = job in self._pinned
+        self._pinned.discard(job)
+        return was_pinned
 
     def job_started(self, job: Job) -> None:
         for follower in self._awaiting.pop(job.row, ()):
@@ -119,6 +134,6 @@ class Gates(Listener):
         for job in sorted(due, key=lambda job: job.row):
             if job in self._held and job.state is HELD:
                 if (reason := self._review(job)) is None:
-                    self._release(job)
+                    (self.forget if job in self._pinned else self._release)(job)
                 elif reason == _NEVER:
                     self._remove(job, reason)
