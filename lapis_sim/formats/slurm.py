@@ -59,8 +59,6 @@ _UNUSED = {
 
 
 def find_sacct(path: Path, start: str, columns: Mapping[str, str]) -> TraceFile | None:
-    if start.lstrip()[:1] in ("[", "{") or not (columns or re.search("job.?id", start, re.I)):
-        return None
     table = SacctTable.find(path, start, _COLUMNS, renames(columns, for_sacct=True))
     if table is None or not {"jobid", "jobidraw"} & set(table.names) or "qdate" in table.names:
         return None

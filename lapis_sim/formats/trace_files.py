@@ -18,7 +18,6 @@ from lapis_sim.formats.detect import Reader, find_reader, start_of
 from lapis_sim.formats.id_column import with_job_ids
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.lookalikes import header_of, refuse_lookalike, unknown_columns
-from lapis_sim.formats.slurm import find_sacct
 from lapis_sim.formats.swf import find_swf
 from lapis_sim.formats.traces_out import made_from
 from lapis_sim.support.errors import InputError
@@ -64,7 +63,7 @@ def _find_known(path: Path, start: str, data: str) -> TraceFile | None:
         from lapis_sim.formats.jsdl import read_jsdl
 
         return _with_condor_names(path, lambda: read_jsdl(path))
-    if found := find_batsim(path, start) or find_sacct(path, data, {}):
+    if found := find_batsim(path, start) or _find_sacct(path, data, {}):
         return found
     # XML and new ClassAds have the names too.
     if re.search("q[ _-]?date", data, re.IGNORECASE) and not re.match(r"[\s{]*(<|\[\s*\w)", data):
@@ -76,6 +75,14 @@ def _find_known(path: Path, start: str, data: str) -> TraceFile | None:
     return find_swf(path, start)
 
 
+def _find_sacct(path: Path, start: str, columns: Mapping[str, str]) -> TraceFile | None:
+    if start.lstrip()[:1] in ("[", "{") or not (columns or re.search("job.?id", start, re.I)):
+        return None
+    from lapis_sim.formats.slurm import find_sacct
+
+    return find_sacct(path, start, columns)
+
+
 def _find_mapped(path: Path, data: str, columns: Mapping[str, str]) -> TraceFile | None:
     changes = renames(columns)
     plain = find_reader(path, data, [*condor_jobs.COLUMNS, *changes])
@@ -83,7 +90,7 @@ def _find_mapped(path: Path, data: str, columns: Mapping[str, str]) -> TraceFile
     if not (first and changes.keys() & set(map(letters, first.names))):
         return None
     refuse_unknown(columns, first.names)
-    found = find_sacct(path, data, columns)
+    found = _find_sacct(path, data, columns)
     if found is None:
         whole = with_sacct_names(columns, first.names)
         reader = find_reader(path, data, condor_jobs.COLUMNS, renames(whole))

@@ -1,8 +1,9 @@
 """What ties a job to others or to the calendar: DAGs, late materialisation and recorded holds."""
 
-from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
+
+import msgspec
 
 #: Where a record is: the number of its file, and its own number there
 Place = tuple[int, int]
@@ -36,16 +37,14 @@ class RecordedHold(NamedTuple):
     reason: str
 
 
-@dataclass(slots=True, eq=False)
-class Throttle:
+class Throttle(msgspec.Struct, eq=False):
     """Lets a step pass while fewer steps are in the queue, and fewer jobs idle, than it allows."""
 
     most_queued: float
     most_idle: float
 
 
-@dataclass(slots=True, eq=False)
-class Step:
+class Step(msgspec.Struct, eq=False):
     """A moment of a workflow. It comes `delay` after the last thing that it awaits."""
 
     #: When it came in the record, and when the last of what it awaits did
@@ -54,7 +53,7 @@ class Step:
     delay: float = 0.0
     #: The number of steps, and of jobs' ends, that come before it
     awaits: int = 0
-    followers: list["Step"] = field(default_factory=list)
+    followers: list["Step"] = msgspec.field(default_factory=list)
     #: The jobs that are submitted then
     rows: tuple[int, ...] = ()
     #: What it must pass before its delay begins, and the jobs that then count against that
@@ -64,10 +63,9 @@ class Step:
     turn: int = 0
 
 
-@dataclass
-class Flows:
+class Flows(msgspec.Struct):
     #: The steps that await nothing, each with its time on the clock
-    roots: list[tuple[float, Step]] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    roots: list[tuple[float, Step]] = msgspec.field(default_factory=list)
+    steps: list[Step] = msgspec.field(default_factory=list)
     #: For each job that the steps submit, the step that awaits its end
-    ends: dict[int, Step] = field(default_factory=dict)
+    ends: dict[int, Step] = msgspec.field(default_factory=dict)

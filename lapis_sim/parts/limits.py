@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from math import inf
+
+import msgspec
 
 from lapis_sim.model.job import Job
 from lapis_sim.model.resources import MIB
@@ -15,8 +16,7 @@ from lapis_sim.support.memo import Memo
 from lapis_sim.support.values import Expression
 
 
-@dataclass(slots=True, eq=False)
-class Allowance:
+class Allowance(msgspec.Struct, eq=False):
     #: In words, as in "the cap on the cores of user ann"
     name: str
     limit: float

@@ -1,6 +1,6 @@
 """Drones and jobs as the parts tell them apart."""
 
-from dataclasses import dataclass
+import msgspec
 
 from lapis_sim.parts.closures.timetable import Timetable
 from lapis_sim.parts.limits import Needs
@@ -8,8 +8,7 @@ from lapis_sim.parts.placement.wishes import Wish
 from lapis_sim.support.memo import Memo
 
 
-@dataclass(slots=True, eq=False)
-class Conditions:
+class Conditions(msgspec.Struct, eq=False):
     """What the parts ask of a job. Jobs of which they ask the same share one."""
 
     needs: Needs

@@ -1,8 +1,9 @@
 """Queue length and utilisation over time, as exact means over equal intervals."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
-from itertools import repeat
 from math import ceil, nan, trunc
+from operator import neg
 
 from lapis_sim.model.job import REJECTED
 from lapis_sim.recording.tables import floats
@@ -37,15 +38,24 @@ class Level:
 
     def step(self, times: Iterable[float], sizes: Iterable[float], sign: int = 1) -> "Level":
         """Steps at no time (NaN) or from the end on are left out."""
-        steps, moments = [0.0] * len(self._steps), [0.0] * len(self._steps)
+        steps, moments = self._steps, self._moments
         width, end = self._intervals.width, self._intervals.end
-        for time, size in zip(times, sizes, strict=False):
+        for time, size in zip(times, sizes if sign > 0 else map(neg, sizes), strict=False):
             if time < end:
                 index = trunc(time / width)
                 steps[index] += size
                 moments[index] += size * time
-        self._steps = [old + sign * new for old, new in zip(self._steps, steps, strict=True)]
-        self._moments = [old + sign * new for old, new in zip(self._moments, moments, strict=True)]
+        return self
+
+    def count(self, times: Iterable[float], sign: int = 1) -> "Level":
+        """Steps of one."""
+        intervals, first = self._intervals, 0
+        ordered = sorted(filter(float(intervals.end).__gt__, times))
+        for index, end in enumerate([*intervals.starts[1:], intervals.end] if ordered else ()):
+            last = bisect_left(ordered, end, first)
+            self._steps[index] += sign * (last - first)
+            self._moments[index] += sign * sum(ordered[first:last])
+            first = last
         return self
 
     def integrals(self) -> list[float]:
@@ -72,18 +82,18 @@ class Load:
         if REJECTED in recorder.state:
             states = zip(submits, recorder.state, strict=True)
             submits = [time for time, state in states if state != REJECTED]
-        self.waiting = Level(intervals).step(submits, repeat(1.0))
-        self.waiting.step(recorder.start, repeat(1.0), -1)
+        self.waiting = Level(intervals).count(submits)
+        self.waiting.count(recorder.start, -1)
         self.held = Level(intervals).step(recorder.start, cores).step(recorder.finish, cores, -1)
         if attempts := recorder.attempts:
             starts, ends = [each.start for each in attempts], [each.end for each in attempts]
             sizes = [cores[each.row] for each in attempts]
-            self.waiting.step(starts, repeat(1.0), -1).step(ends, repeat(1.0))
+            self.waiting.count(starts, -1).count(ends)
             self.held.step(starts, sizes).step(ends, sizes, -1)
         if holds := recorder.holds:
-            self.waiting.step([hold.start for hold in holds], repeat(1.0), -1)
-            self.waiting.step([hold.end for hold in holds], repeat(1.0))
-        self.waiting.step(recorder.removals.values(), repeat(1.0), -1)
+            self.waiting.count([hold.start for hold in holds], -1)
+            self.waiting.count([hold.end for hold in holds])
+        self.waiting.count(recorder.removals.values(), -1)
         lives = [life for life in recorder.drones.values() if life.up >= 0]
         sizes = [life.drone.cores for life in lives]
         self.up = Level(intervals).step([life.up for life in lives], sizes)

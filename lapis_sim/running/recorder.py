@@ -2,9 +2,10 @@
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import nan
 from typing import Any, NamedTuple
+
+import msgspec
 
 from lapis_sim.engine.clock import Clock
 from lapis_sim.model.assumptions import Assumptions
@@ -36,16 +37,14 @@ class Allocation(NamedTuple):
     pieces: int
 
 
-@dataclass(slots=True)
-class Hold:
+class Hold(msgspec.Struct):
     row: int
     start: float
     end: float
     reason: str
 
 
-@dataclass(slots=True)
-class DroneLife:
+class DroneLife(msgspec.Struct):
     drone: Any
     requested: float
     up: float = nan

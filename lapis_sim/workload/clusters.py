@@ -2,8 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from math import inf, isnan
+
+import msgspec
 
 from lapis_sim.model.flows import Member
 from lapis_sim.model.trace import Trace
@@ -12,8 +13,7 @@ from lapis_sim.model.trace import Trace
 _JOIN = "_condor_join_node"
 
 
-@dataclass(slots=True, eq=False)
-class Cluster:
+class Cluster(msgspec.Struct, eq=False):
     """One try of a node, a DAGMan, or a factory."""
 
     first: Member
@@ -23,8 +23,8 @@ class Cluster:
     submit: float
     end: float
     #: For a DAGMan, its nodes in order of submit
-    nodes: list["Cluster"] = field(default_factory=list)
-    parents: list["Cluster"] = field(default_factory=list)
+    nodes: list["Cluster"] = msgspec.field(default_factory=list)
+    parents: list["Cluster"] = msgspec.field(default_factory=list)
     lacks_a_parent: bool = False
 
     @property

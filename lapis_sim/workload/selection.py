@@ -19,7 +19,6 @@ from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.removed import fill_in_limits, settle_removals
 from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.setup import split_off_setup
-from lapis_sim.workload.workflows import Workflows
 
 
 def load_trace(
@@ -39,7 +38,11 @@ def load_trace(
     settle_removals(trace, settings.removals)
     _select(trace, settings)
     has_flows = any(member.dag or member.is_factory for member in trace.members.values())
-    workflows = Workflows(trace, settings.dependencies) if has_flows else None
+    workflows = None
+    if has_flows:
+        from lapis_sim.workload.workflows import Workflows
+
+        workflows = Workflows(trace, settings.dependencies)
     _scale(trace, settings, zone)
     if workflows:
         workflows.place()

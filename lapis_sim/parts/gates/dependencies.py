@@ -3,9 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
+
+import msgspec
 
 from lapis_sim.model.job import COMPLETED, UNFINISHED
 from lapis_sim.model.trace import Trace
@@ -14,8 +15,7 @@ from lapis_sim.running.recorder import Recorder
 _KINDS = ("after", "afterany", "afterok", "afternotok", "aftercorr", "afterburstbuffer")
 
 
-@dataclass(slots=True)
-class _Term:
+class _Term(msgspec.Struct):
     kind: str
     rows: Sequence[int]
     delay: float = 0.0
@@ -31,8 +31,7 @@ class Verdict(NamedTuple):
     awaited: Sequence[int] = ()
 
 
-@dataclass(slots=True)
-class Dependency:
+class Dependency(msgspec.Struct):
     terms: list[_Term]
     any_will_do: bool
     #: Whether it names a job that is not in the run

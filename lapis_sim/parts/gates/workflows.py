@@ -2,10 +2,11 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import chain
 from math import inf, isclose
+
+import msgspec
 
 from lapis_sim.engine.clock import END
 from lapis_sim.model.flows import Flows, Step, Throttle
@@ -14,15 +15,14 @@ from lapis_sim.parts.gates.late_submits import LateSubmits
 from lapis_sim.running.context import Context
 
 
-@dataclass(slots=True)
-class _Room:
+class _Room(msgspec.Struct):
     """What counts against one throttle."""
 
     limits: Throttle
-    waiting: list[tuple[int, Step]] = field(default_factory=list)
+    waiting: list[tuple[int, Step]] = msgspec.field(default_factory=list)
     #: The steps that have passed, each with the number of its jobs that have not ended
-    queued: dict[Step, int] = field(default_factory=dict)
-    idle: set[int] = field(default_factory=set)
+    queued: dict[Step, int] = msgspec.field(default_factory=dict)
+    idle: set[int] = msgspec.field(default_factory=set)
 
 
 class WorkflowSubmits(LateSubmits):

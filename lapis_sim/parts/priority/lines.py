@@ -83,7 +83,7 @@ class ResortedLine(list[Job]):
                 self.places = {j: (-s, j.order) for j, s in zip(jobs, scores, strict=True)}
             # A reversed sort keeps equal jobs in their order, too.
             order = sorted(range(len(jobs)), key=scores.__getitem__, reverse=True)
-            self[:] = [jobs[index] for index in order]
+            self[:] = map(jobs.__getitem__, order)
 
 
 class LimitedLine(ResortedLine):
@@ -101,14 +101,15 @@ class Lines(dict[int, Line]):
         self._new_line = new_line
 
     def of(self, job: Job) -> Line:
-        section = job.conditions.section if job.conditions else 0
-        if section not in self:
-            self[section] = self._new_line()
-        return self[section]
+        return self[job.conditions.section if job.conditions else 0]
+
+    def __missing__(self, section: int) -> Line:
+        return self.setdefault(section, self._new_line())
 
     def refresh(self, now: float) -> None:
+        several = len(self) > 1
         for line in self.values():
-            line.refresh(now, len(self) > 1)
+            line.refresh(now, several)
 
     def place(self, job: Job) -> tuple[float, int]:
         """Sorts jobs of all lines. One that came since the last `refresh` may go last."""

@@ -114,22 +114,16 @@ class Score:
 
     def __call__(self, jobs: Sequence[Job], now: float) -> list[float]:
         """The scores of the whole queue, or of any jobs if the formula is static."""
-        since = [job.submit_time + job.not_waited for job in jobs] if "z" in self._names else [now]
-        shortest = min([job.estimate for job in jobs]) if "l" in self._names else 0.0
-        factor = usage = None
+        names, longest, shortest, factor, usage = self._names, 0.0, 0.0, None, None
+        if "z" in names:
+            longest = now - min([job.submit_time + job.not_waited for job in jobs])
+        if "l" in names:
+            shortest = min([job.estimate for job in jobs])
         if self._parts is not None:
-            factor, usage = (
-                cache(self._parts.fair_share.factor),
-                cache(self._parts.fair_share.usage),
-            )
-        given = (
-            now,
-            now - min(since),
-            shortest,
-            factor,
-            usage,
-            [*map(float, self.parameters.values())],
-        )
+            shares = self._parts.fair_share
+            factor, usage = cache(shares.factor), cache(shares.usage)
+        numbers = list(map(float, self.parameters.values())) if self.parameters else ()
+        given = now, longest, shortest, factor, usage, numbers
         try:
             scores = self._scores(jobs, *given)
             if not math.isnan(sum(scores)):

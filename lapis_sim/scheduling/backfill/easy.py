@@ -48,7 +48,7 @@ class EasyScheduler(BackfillScheduler):
 
     def make_pass(self) -> None:
         plan = self.prepare()
-        for line in self.lines_in_turn(plan):
+        for line in (self._waiting,) if self._lines is None else self.lines_in_turn(plan):
             front = self.start_in_order(plan, line)
             if front and len(line) > 1 and plan.cores.steps[0]:
                 self._backfill(plan, line, front)

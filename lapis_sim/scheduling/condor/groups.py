@@ -1,7 +1,8 @@
 """Accounting groups: from quotas and demand to the cores that each may claim in a cycle."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from lapis_sim.settings.typed import Factor, Fraction, Quantity, Settings
 from lapis_sim.support.errors import InputError
@@ -23,11 +24,10 @@ class GroupSettings(Settings, frozen=True, kw_only=True):
             raise InputError("a group has a `quota` or a `dynamic_quota`, not both")
 
 
-@dataclass(eq=False)
-class _Group:
+class _Group(msgspec.Struct, eq=False):
     settings: GroupSettings
     accepts_surplus: bool
-    children: list["_Group"] = field(default_factory=list)
+    children: list["_Group"] = msgspec.field(default_factory=list)
     #: Of the whole subtree, and of the group's own submitters
     subtree_quota: float = 0.0
     quota: float = 0.0

@@ -10,7 +10,6 @@ import usim
 from lapis_sim.matching.config import read_expression
 from lapis_sim.matching.matchmaker import Matchmaker, Rank
 from lapis_sim.model.job import STARTING, WAITING, Job
-from lapis_sim.model.resources import Resources
 from lapis_sim.parts.placement.pieces import Placement
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
@@ -120,6 +119,7 @@ class HTCondorScheduler(Schedds):
             self.context, self._new_attributes(), self._claims, self._accountant, self._groups
         )
         self._policy = SlotPolicy(self.context, self.settings, ads, self._claims, self._policy)
+        self._weigh = self._policy.weight if self._policy.has_weights else None
         self._weights, self.pool_weight, self._preemption = {}, 0.0, None
         for drone in self._drones:
             self._admit(drone, self._policy)
@@ -145,16 +145,6 @@ class HTCondorScheduler(Schedds):
             self.pool_weight += self._weights[drone]
         if drone not in self._weights or (self._defrag and drone in self._defrag.draining):
             self._ranked.remove(drone)
-
-    def _weight(self, drone: Drone, size: Resources) -> float:
-        return self._policy.weight(drone, size) if self._policy else size.cores
-
-    def _demand(self, job: Job) -> float:
-        if self._policy is None:
-            self._catch_up()
-        if self._policy and self._policy.has_weights:
-            return self._policy.weight(self.context.offer.drones[0], job)
-        return job.cores
 
     def _retirement(self, job: Job) -> float:
         return self._policy.retirement(job) if self._policy else job.start_time
@@ -248,19 +238,18 @@ class HTCondorScheduler(Schedds):
 
     def serve(self, queue: SubmitterQueue, piece: Slice) -> None:
         """Match the queue's jobs, in their order, until its slice of the pie is used up."""
-        ranked, consuming = self._ranked, self.settings.consumption_policy
-        running = queue.schedd.running
+        ranked, running = self._ranked, queue.schedd.running
         by_rank = piece.by_rank and self._preemption is not None
         if running.is_used_up or (piece.is_used_up and not by_rank):
             return
         ranked.over_limit, hidden = False, self._dear_slots()
-        self._bound(piece, hidden)
+        most = self._bound(piece, hidden)
         for job, placement in self._matches(queue, piece):
             if placement is not None:
-                self._match(queue, job, placement, piece, consuming)
-            if running.is_used_up or (piece.is_used_up and not by_rank):
+                self._match(queue, job, placement, piece, most)
+            most = self._bound(piece, hidden)
+            if (most < 0 and not by_rank) or running.used >= running.limit:
                 break
-            self._bound(piece, hidden)
         piece.exhausted |= ranked.over_limit
         ranked.core_limit = inf
         for drone in [drone for drone, weight in hidden.items() if weight is None]:
@@ -273,28 +262,29 @@ class HTCondorScheduler(Schedds):
         offered = (d for d in self._weights if d.free_cores and d in self._ranked)
         return {drone: self._weight(drone, free_part(drone)) for drone in offered}
 
-    def _bound(self, piece: Slice, slots: dict[Drone, float | None]) -> None:
-        """Keep the search from slots that cost too much. Those that are hidden get None."""
+    def _bound(self, piece: Slice, slots: dict[Drone, float | None]) -> float:
+        """Keep the search to what a match may cost, and return that. Hidden slots get None."""
         most = piece.most(idle=True)
         self._ranked.core_limit = inf if slots or self.settings.consumption_policy else most
         for drone, weight in slots.items():
             if weight is not None and weight > most and drone.free_cores and drone in self._ranked:
                 slots[drone], piece.exhausted = None, True
                 self._ranked.remove(drone)
+        return most
 
     def _match(
-        self, queue: SubmitterQueue, job: Job, placement: Placement, piece: Slice, consuming: bool
+        self, queue: SubmitterQueue, job: Job, placement: Placement, piece: Slice, most: float
     ) -> None:
         """Start the job. Without a consumption policy, its whole slot is taken for the cycle."""
         drone = placement if isinstance(placement, Drone) else None
         size = self._cutter.size(job, drone) if drone else None
-        whole = drone if drone and drone.partitionable and not consuming else None
-        cost = (
-            self._weight(drone, free_part(drone) if whole else size)
-            if drone and size
-            else self._demand(job)
-        )
-        if cost > piece.most(idle=True):
+        is_whole = drone and drone.partitionable and not self.settings.consumption_policy
+        whole = drone if is_whole else None
+        if whole:
+            cost = self._weigh(whole, free_part(whole)) if self._weigh else whole.free_cores
+        else:
+            cost = self._weight(drone, size) if drone and size else self._demand(job)
+        if cost > most:
             piece.exhausted = True
             return
         piece.used += cost

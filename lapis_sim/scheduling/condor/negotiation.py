@@ -1,10 +1,11 @@
 """One negotiation cycle: dividing the pool among groups, and among their submitters."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache, cached_property
 from math import inf
 from typing import Protocol
+
+import msgspec
 
 from lapis_sim.scheduling.condor.accountant import Accountant, Submitter
 from lapis_sim.scheduling.condor.groups import ROOT, Groups
@@ -14,8 +15,7 @@ from lapis_sim.scheduling.condor.settings import GROUP_SORT, NegotiatorSettings
 _CRUMB = 1e-6
 
 
-@dataclass(slots=True)
-class Slice:
+class Slice(msgspec.Struct):
     """The slot weight that one submitter may be matched to in one spin of the pie."""
 
     limit: float
@@ -31,12 +31,12 @@ class Slice:
 
     @property
     def is_used_up(self) -> bool:
-        return self.used >= min(self.limit, self.ceiling) - _CRUMB
+        return self.most(idle=False) < 0
 
     def most(self, idle: bool) -> float:
         """The highest cost that the next match may have. The first may go over the limit."""
         limit, used = (self.idle_limit, self.idle_used) if idle else (self.limit, self.used)
-        if self.is_used_up:
+        if self.used >= self.limit - _CRUMB or self.used >= self.ceiling - _CRUMB:
             return -1.0
         return inf if limit > _CRUMB and not used else limit - used + _CRUMB
 

@@ -1,21 +1,21 @@
 """Submitters' queues at the schedds, and what the negotiator has heard of them."""
 
-from dataclasses import dataclass, field
 from math import floor, inf
 from typing import Any
+
+import msgspec
 
 from lapis_sim.parts.limits import Allowance
 from lapis_sim.scheduling.condor.accountant import Submitter
 from lapis_sim.scheduling.condor.job_clusters import JobClusters
 
 
-@dataclass(slots=True, eq=False)
-class SubmitterQueue:
+class SubmitterQueue(msgspec.Struct, eq=False):
     """One submitter's jobs at one schedd. Each negotiates on its own, and has its own claims."""
 
     submitter: Submitter
     schedd: "Schedd"
-    jobs: JobClusters = field(default_factory=JobClusters)
+    jobs: JobClusters = msgspec.field(default_factory=JobClusters)
     #: The number of its waiting jobs, and the slot weight of those and of its claims
     idle: int = 0
     demand: float = 0
@@ -23,7 +23,7 @@ class SubmitterQueue:
     known_idle: int = 0
     known_demand: float = 0
     #: Claims that wait for a job
-    kept: dict[Any, None] = field(default_factory=dict)
+    kept: dict[Any, None] = msgspec.field(default_factory=dict)
 
     def change(self, now: float, idle: int, demand: float) -> None:
         schedd = self.schedd
@@ -34,15 +34,14 @@ class SubmitterQueue:
         self.demand += demand
 
 
-@dataclass(slots=True, eq=False)
-class Schedd:
+class Schedd(msgspec.Struct, eq=False):
     """It advertises its queues at a submit, next after `least`, and else every `interval`."""
 
     running: Allowance
     interval: float
     least: float
     next_ad: float = inf
-    changed: dict[SubmitterQueue, None] = field(default_factory=dict)
+    changed: dict[SubmitterQueue, None] = msgspec.field(default_factory=dict)
     _first_ad: float = -inf
     _second_ad: float = -inf
 

@@ -1,6 +1,7 @@
 """The schedds' side of `htcondor`: submitters' queues, and claims that outlast their jobs."""
 
 import re
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
 from math import inf
@@ -41,6 +42,7 @@ class Schedds(CondorClassadJobScheduler):
         "_submitters",
         "_timer",
         "_vacant",
+        "_weigh",
         "_worklife",
     )
     settings: NegotiatorSettings
@@ -63,6 +65,8 @@ class Schedds(CondorClassadJobScheduler):
         self._claims: dict[Job, Claim] = {}
         self._vacant: list[Claim] = []
         self._evicted: set[Job] = set()
+        #: The weight of a slot of some size on a drone; None if that is its cores
+        self._weigh: Callable[[Drone, Resources], float] | None = None
         self._reused: Claim | None = None
         self._unused_core_seconds = 0.0
         self._has_limits = "concurrencylimits" in context.trace.attribute_names
@@ -96,10 +100,10 @@ class Schedds(CondorClassadJobScheduler):
             self._matchmaker = None
 
     def _weight(self, drone: Drone, size: Resources) -> float:
-        raise NotImplementedError
+        return self._weigh(drone, size) if self._weigh else size.cores
 
     def _demand(self, job: Job) -> float:
-        raise NotImplementedError
+        return self._weigh(self.context.offer.drones[0], job) if self._weigh else job.cores
 
     def _index_for(self, matchmaker: Matchmaker) -> None:
         for queue in self._submitters.queues:
@@ -126,7 +130,10 @@ class Schedds(CondorClassadJobScheduler):
         return self._limits_of(job) if self._has_limits and self._limits_reuse_claims else ""
 
     def on_job_queued(self, job: Job) -> bool:
-        super().on_job_queued(job)
+        if self._matchmaker is None:
+            self._catch_up()
+        else:
+            self._file(job, self._matchmaker)
         queue = self._submitters.of(job)
         queue.change(self._clock.time, 1, self._demand(job))
         # A release counts as a submit, but a job that was evicted waits for the next ad.
@@ -151,9 +158,11 @@ class Schedds(CondorClassadJobScheduler):
         if claim is None:
             drone = job.drone
             size = job if job.spanned else drone.jobs[job]
-            weight, limits = self._weight(drone, size), self._limits_for_claim(job)
+            weight = self._weigh(drone, size) if self._weigh else size.cores
+            limits = self._limits_for_claim(job) if self._has_limits else ""
             claim = Claim(queue, drone, size, weight, self._clock.time, limits, not job.spanned)
-            claim.patience = self.context.trace.number("keep_claim", job.row)
+            if "keep_claim" in (numbers := self.context.trace.numbers):
+                claim.patience = numbers["keep_claim"][job.row]
             self._accountant.claim(queue.submitter, weight)
             queue.demand += weight
         queue.schedd.running.used += 1
