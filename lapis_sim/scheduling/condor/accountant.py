@@ -51,12 +51,13 @@ class Accountant(Ledger[Submitter]):
 
     def claim(self, submitter: Submitter, weight: float) -> None:
         """The submitter has claimed so much more, or less."""
-        submitter.claimed = round(submitter.claimed + weight, 9)
+        submitter.claimed += weight
         self.unchecked[submitter] = None
 
     def begin_cycle(self) -> None:
         self.update()
         for submitter in list(self.unchecked):
+            submitter.claimed = round(submitter.claimed, 9)
             self.charge(submitter, submitter.claimed - submitter.usage)
             submitter.usage = submitter.claimed
         self.unchecked.clear()

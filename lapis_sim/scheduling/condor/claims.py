@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from math import ceil, inf
 
 import msgspec
@@ -10,6 +11,7 @@ from lapis_sim.model.job import Job
 from lapis_sim.model.resources import KIB, MIB, Resources
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.condor.queues import SubmitterQueue
+from lapis_sim.support.memo import Memo
 
 
 class Claim(msgspec.Struct, eq=False, gc=False):
@@ -31,7 +33,10 @@ class SlotCutter:
     """Decides how large a slot a job gets."""
 
     def __init__(self, memory_mib: float, disk_kib: float) -> None:
-        self._memory, self._disk = float(ceil(memory_mib * MIB)), float(ceil(disk_kib * KIB))
+        self._memory, self._disk = (
+            Memo[float, float](partial(_round_up, step=float(ceil(step))))
+            for step in (memory_mib * MIB, disk_kib * KIB)
+        )
 
     def size(self, job: Job, drone: Drone) -> Resources:
         memory, disk = drone.free_memory, drone.free_disk
@@ -43,12 +48,7 @@ class SlotCutter:
                 disk if disk < inf else job.disk,
                 tuple((dict(job.named) | dict(named)).items()),
             )
-        rounded = Resources(
-            job.cores,
-            _round_up(job.memory, self._memory),
-            _round_up(job.disk, self._disk),
-            job.named,
-        )
+        rounded = Resources(job.cores, self._memory[job.memory], self._disk[job.disk], job.named)
         # As in HTCondor, a request that fits only as it was made is not rounded.
         return rounded if rounded.memory <= memory and rounded.disk <= disk else job
 

@@ -20,6 +20,8 @@ class CycleTimer:
         self._anchor: float | None = None
         self._periods = 0
         self.next = self._heard = inf
+        #: The last cycle that a submit has called, and that no later one can bring forward
+        self._soonest = -inf
 
     def _beat(self) -> tuple[float, float]:
         """The first time of the rhythm whose cycle is still to come, and the time before that."""
@@ -38,11 +40,12 @@ class CycleTimer:
         return clock.time if previous == clock.time != clock.observed else min(beat, self.next)
 
     def ask(self, for_submit: bool = False) -> None:
-        if self.next < inf and not for_submit:
+        if self.next < inf and (not for_submit or self.next == self._soonest):
             return
         when, previous = self._beat()
         if for_submit:
             when = min(when, max(self._clock.time, previous + self._delay))
+            self._soonest = when
         if when < self.next:
             self.next = when
             self._clock.call_at(when, PROCESS, self._ring)
@@ -67,5 +70,5 @@ class CycleTimer:
             self._periods = round((now - self._anchor) / self._interval)
         else:
             self._anchor, self._periods = now, 0
-        self.next = inf
+        self.next, self._soonest = inf, -inf
         return True

@@ -250,6 +250,8 @@ class HTCondorScheduler(Schedds):
             most = self._bound(piece, hidden)
             if (most < 0 and not by_rank) or running.used >= running.limit:
                 break
+        if piece.used and not self._preemption:
+            self._accountant.charge(queue.submitter, piece.used)
         piece.exhausted |= ranked.over_limit
         ranked.core_limit = inf
         for drone in [drone for drone, weight in hidden.items() if weight is None]:
@@ -289,7 +291,8 @@ class HTCondorScheduler(Schedds):
             return
         piece.used += cost
         piece.idle_used += cost
-        self._accountant.charge(queue.submitter, cost)
+        if self._preemption:  # whose expressions see each match; else the turn's are charged as one
+            self._accountant.charge(queue.submitter, cost)
         self.start(job, placement, size)
         if whole is not None and whole.free_cores and whole in self._ranked:
             self._ranked.remove(whole)
@@ -300,8 +303,12 @@ class HTCondorScheduler(Schedds):
     ) -> Iterator[tuple[Job, Placement | None]]:
         """Each job that finds an idle place; or, with None, that has taken a claimed one."""
         if self.autocluster and not (self._own_match or self._preemption):
-            yield from queue.jobs.matches(self._ranked)
-            return
+            return queue.jobs.matches(self._ranked)
+        return self._one_by_one(queue, piece)
+
+    def _one_by_one(
+        self, queue: SubmitterQueue, piece: Slice
+    ) -> Iterator[tuple[Job, Placement | None]]:
         if self._preemption:
             self._preemption.new_turn(queue.submitter)
         failed = set()

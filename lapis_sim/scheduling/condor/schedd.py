@@ -135,13 +135,14 @@ class Schedds(CondorClassadJobScheduler):
         else:
             self._file(job, self._matchmaker)
         queue = self._submitters.of(job)
-        queue.change(self._clock.time, 1, self._demand(job))
+        now = self._clock.time
+        queue.change(now, 1, self._demand(job) if self._weigh else job.cores)
         # A release counts as a submit, but a job that was evicted waits for the next ad.
         if job in self._evicted:
             self._evicted.remove(job)
             self._timer.ask()
         else:
-            self._timer.submitted(queue.schedd.submitted(self._clock.time))
+            self._timer.submitted(queue.schedd.submitted(now))
         if not queue.kept:
             return False
         self._vacant += [claim for claim in queue.kept if claim not in self._vacant]
@@ -149,7 +150,7 @@ class Schedds(CondorClassadJobScheduler):
 
     def on_job_dequeued(self, job: Job) -> None:
         queue = self._submitters.of(job)
-        queue.change(self._clock.time, -1, -self._demand(job))
+        queue.change(self._clock.time, -1, -(self._demand(job) if self._weigh else job.cores))
         if self._matchmaker is not None:
             queue.jobs.remove(job)
         if job.state is not STARTING:
