@@ -10,11 +10,12 @@ from typing import Any
 import polars as pl
 
 from lapis_sim.analysis.hindrances import hindrance
-from lapis_sim.model.job import REJECTED, REMOVED, WAITING, Job
+from lapis_sim.model.job import REJECTED, REMOVED, STARTING, WAITING, Job
 from lapis_sim.model.resources import describe
 from lapis_sim.results.result import FORMAT, Result
 from lapis_sim.running.monitor import Monitor
 from lapis_sim.scenario import Scenario
+from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.settings.plugins import built_in_only
 from lapis_sim.simulator import Simulator
 from lapis_sim.support.errors import InputError, printable
@@ -172,6 +173,8 @@ class _Watcher(Monitor):
                 break
             waits = self.job and self.job.state is WAITING
             found = hindrance(self._simulator.scheduler, self.job) if self.job and waits else None
+            if self.job and self.job.state is STARTING:
+                found = Hindrance("it had its slot, and was being set up")
             self._simulator.advance(following)
             if found and (seconds := min(following, self.until) - time) > 0:
                 self._seconds[found.cause][found.detail] += seconds
