@@ -104,7 +104,9 @@ def test_a_job_arrives_when_it_could_first_run():
     ],
 )
 def test_earlier_attempts_are_neither_waiting_nor_running(facts, runtime):
-    result = run(ads(ad(1, run=3500, JobCurrentStartDate=EPOCH + 4000, **facts)))
+    result = run(
+        ads(ad(1, run=3500, JobCurrentStartDate=EPOCH + 4000, **facts)), workload__removals=False
+    )
     assert result.jobs.select("execution_time", "recorded_waiting_time").row(0) == (runtime, 1000)
     lost = result.summary["assumptions"]["core_hours_of_earlier_attempts"]
     assert lost == pytest.approx((3500 - runtime) / 3600)
@@ -112,7 +114,7 @@ def test_earlier_attempts_are_neither_waiting_nor_running(facts, runtime):
 
 def test_a_job_that_was_removed_long_after_it_ran_keeps_its_run_time():
     job = ad(1, run=300, JobCurrentStartDate=EPOCH, **REMOVED)
-    assert column(run(ads(job)), "execution_time") == [300]
+    assert column(run(ads(job), workload__removals=False), "execution_time") == [300]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf, isnan, nan
 
-from lapis_sim.formats.condor_jobs import COMPLETED, PARALLEL, RELEASES, REMOVED, condor_jobs
+from lapis_sim.formats.condor_jobs import COMPLETED, PARALLEL, REMOVED, condor_jobs
 from lapis_sim.formats.job_records import JobRecords, first_positive
 from lapis_sim.formats.records import Batch
 from lapis_sim.model.flows import Member
@@ -27,8 +27,10 @@ def history_jobs(batch: Batch, before: int) -> JobRecords:
         jobs.numbers["recorded_end"] = [end - time for end, time in zip(ends, submits, strict=True)]
         if members:
             _read_members(batch, jobs, members, starts, ends, before)
-    if "ClusterId" in batch and any(name in batch for name in RELEASES):
-        times = zip(jobs.numbers["submit"], batch.times("QDate"), strict=True)
+    if "NumHolds" in batch:
+        jobs.numbers["holds"] = _codes(batch, "NumHolds")
+    if "ClusterId" in batch and jobs.submits:
+        times = zip(jobs.numbers["submit"], jobs.submits, strict=True)
         jobs.numbers["queued_before"] = [arrival - queued for arrival, queued in times]
     return jobs
 
@@ -62,10 +64,12 @@ def _last_attempts(batch: Batch, jobs: JobRecords) -> tuple[Sequence[float], lis
     ends = list(batch.times("CompletionDate"))
     if not all(0 < end <= bounds.TIME for end in ends):
         left, runs = batch.times("EnteredCurrentStatus"), jobs.numbers["runtime"]
-        for index, end in enumerate(ends):
+        for index, state in enumerate(_codes(batch, "JobStatus")):
             ran_until = starts[index] + runs[index] if starts[index] > 0 else nan
-            known = [time for time in (ran_until, left[index]) if 0 < time <= bounds.TIME]
-            ends[index] = end if 0 < end <= bounds.TIME else min(known, default=nan)
+            # A job may be removed long after it ran.
+            guesses = (left[index], ran_until) if state == COMPLETED else (ran_until, left[index])
+            known = (time for time in (ends[index], *guesses) if 0 < time <= bounds.TIME)
+            ends[index] = next(known, nan)
     return starts, ends
 
 
@@ -82,10 +86,9 @@ def _read_removals(batch: Batch, jobs: JobRecords, removed: list[int], ends: lis
             is_known = ends[index] < dates[index]
             holds[index] = (ran_for if is_known else runs[index]) if runs[index] else 0.0
         if 0 < dates[index] <= bounds.TIME:
-            ends[index] = dates[index]
-            removals[index] = dates[index] - submits[index]
+            ends[index], removals[index] = dates[index], dates[index] - submits[index]
         else:
-            removals[index] = inf
+            ends[index], removals[index] = nan, inf
     numbers |= {"removal": removals, "last_hold": holds, "runtime": runs}
 
 

@@ -6,6 +6,7 @@ from math import inf, isnan, nan
 from lapis_sim.formats.cells import to_amount, whole_ids
 from lapis_sim.formats.file_lists import read_file_lists
 from lapis_sim.formats.job_records import JobRecords, first_positive
+from lapis_sim.formats.job_times import table_times
 from lapis_sim.formats.lookalikes import unknown_columns
 from lapis_sim.formats.records import Batch
 from lapis_sim.model.resources import KIB, MIB
@@ -19,7 +20,7 @@ COLUMNS = frozenset(
     "requestgpus lastremotewallclocktime acctgroupuser jobstartdate jobcurrentstartdate".split()
 )
 #: A job cannot start before any of these
-RELEASES = ("JobMaterializeDate", "StageInFinish", "DeferralTime")
+_RELEASES = ("JobMaterializeDate", "StageInFinish", "DeferralTime")
 DATES = (
     "QDate",
     "JobCurrentStartDate",
@@ -29,7 +30,7 @@ DATES = (
     "LastVacateTime",
     "Deadline",
     "BeginTime",
-    *RELEASES,
+    *_RELEASES,
 )
 #: What orders a submitter's jobs under the `htcondor` scheduler
 ORDERING = "prejobprio1 prejobprio2 jobprio postjobprio1 postjobprio2 clusterid procid".split()
@@ -100,10 +101,7 @@ def condor_jobs(batch: Batch, before: int, may_not_have_run: Set[int] = frozense
     if "KeepClaimIdle" in batch and (seconds := batch.numbers_if_all_are("KeepClaimIdle")):
         numbers["keep_claim"] = [min(each, bounds.TIME) for each in seconds]
     if "BeginTime" in batch:
-        begins = zip(batch.times("BeginTime"), submit, strict=True)
-        numbers["begin"] = [
-            begin - time if time < begin <= bounds.TIME else nan for begin, time in begins
-        ]
+        jobs.begin_at(batch.times("BeginTime"))
     for assumption, names in _UNUSED.items():
         jobs.assumed[assumption] = [index for name in names for index in batch.marked(name)]
     return jobs
@@ -151,18 +149,19 @@ def _skip_what_held_no_slot(batch: Batch, jobs: JobRecords) -> None:
 
 def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
     """Returns the submits."""
-    submit = arrivals = batch.times("QDate")
+    submit = batch.times("QDate")
     started = [name for name in ("JobCurrentStartDate", "JobStartDate") if name in batch]
     starts = batch.times(started[0]) if started else ()
-    lost = _read_run_time(batch, jobs, starts)
+    submit, starts, ends, total = table_times(batch, jobs, submit, starts)
+    arrivals, lost = submit, _read_run_time(batch, jobs, starts, ends, total)
     if isnan(sum(submit)):
         jobs.skip([index for index, time in enumerate(submit) if isnan(time)], "no QDate")
     for index in [index for index, time in enumerate(submit) if time > bounds.TIME]:
         batch.fault(index, "QDate", f"{submit[index]:.0f}", "is too large; give it in seconds")
-    for name in filter(batch.__contains__, RELEASES):
+    for name in filter(batch.__contains__, _RELEASES):
         # A deferred job takes its slot early, and that time is part of its run time.
         releases = map(min, batch.times(name), starts) if starts else batch.times(name)
-        arrivals = list(map(max, arrivals, releases))
+        arrivals, jobs.submits = list(map(max, arrivals, releases)), submit
     jobs.numbers["submit"] = jobs.within(arrivals, "QDate", bounds.TIME)
     if starts:
         waits = [start - time for start, time in zip(starts, arrivals, strict=True)]
@@ -174,10 +173,16 @@ def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
     return arrivals
 
 
-def _read_run_time(batch: Batch, jobs: JobRecords, starts: Sequence[float]) -> dict[int, float]:
+def _read_run_time(
+    batch: Batch,
+    jobs: JobRecords,
+    starts: Sequence[float],
+    ends: Sequence[float],
+    total: Sequence[float],
+) -> dict[int, float]:
     """The last attempt, and earlier ones whose work was kept. Returns all earlier ones' time."""
-    total = last = batch.durations("RemoteWallClockTime")
-    if "JobCurrentStartDate" in batch and (ends := _last_ends(batch, starts)):
+    last = total
+    if "JobCurrentStartDate" in batch and (ends := _last_ends(batch, starts, ends)):
         spans = [end - start for start, end in zip(starts, ends, strict=True)]
         if "RemoteWallClockTime" not in batch:
             total = last = spans
@@ -209,12 +214,12 @@ def _read_run_time(batch: Batch, jobs: JobRecords, starts: Sequence[float]) -> d
     return earlier
 
 
-def _last_ends(batch: Batch, starts: Sequence[float]) -> Sequence[float]:
+def _last_ends(batch: Batch, starts: Sequence[float], ends: Sequence[float]) -> Sequence[float]:
     """When each last attempt ended, if the file says. A removed job has no CompletionDate."""
-    ends = batch.times("CompletionDate")
     # A removal may come long after the attempt, so only the wall-clock time makes it safe to use.
     if "EnteredCurrentStatus" not in batch or "RemoteWallClockTime" not in batch:
         return ends if "CompletionDate" in batch else ()
+    ends = ends or batch.times("CompletionDate")
     if all(end > 0 for end in ends):
         return ends
     times = zip(starts, *map(batch.times, ("LastVacateTime", "EnteredCurrentStatus")), strict=True)

@@ -10,6 +10,7 @@ _STATUS = "export the machines with `condor_status -long`"
 _CONDOR = "export with -long or -json"
 _SACCT = "export the jobs with `sacct --allusers --allocations --parsable2`"
 _NODES = "give the machine by --procs, or by a table with Count and TotalSlotCPUs"
+_EVENTS = f"give it as workload.event_log, and {_HISTORY}"
 _TABLE = "save it as CSV, and name its columns in workload.columns"
 #: A pattern for the start of the file, what it shows, and what to do
 _KINDS = [
@@ -20,8 +21,8 @@ _KINDS = [
     (r"\A.{0,10}(.\x00){4}", "UTF-16 text", "save it as UTF-8"),
     (r"\A(?s:.){0,1000}\x00\x00", "binary data", "give a text file"),
     (r"\A\s*<(!DOCTYPE html|html)", "a web page", "download the file itself"),
-    (r"^\d{3} \(-?\d+\.-?\d+\.-?\d+\) \d", "an HTCondor job event log", _HISTORY),
-    (r'"EventTypeNumber"|n="EventTypeNumber"', "an HTCondor job event log", _HISTORY),
+    (r"^\d{3} \(-?\d+\.-?\d+\.-?\d+\) \d", "an HTCondor job event log", _EVENTS),
+    (r'"EventTypeNumber"|n="EventTypeNumber"', "an HTCondor job event log", _EVENTS),
     (r"<classads>|<c>\s*<a n=", "HTCondor's -xml output", _CONDOR),
     (r"\A[\s{]*\[\s*\w+ = ", "HTCondor's -long:new output", _CONDOR),
     (r"^\s*ID +OWNER +SUBMITTED", "the short listing of condor_history or condor_q", _HISTORY),

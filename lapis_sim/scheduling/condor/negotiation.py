@@ -8,8 +8,8 @@ from typing import Protocol
 
 from lapis_sim.scheduling.condor.accountant import Accountant, Submitter
 from lapis_sim.scheduling.condor.groups import ROOT, Groups
+from lapis_sim.scheduling.condor.queues import SubmitterQueue
 from lapis_sim.scheduling.condor.settings import GROUP_SORT, NegotiatorSettings
-from lapis_sim.scheduling.condor.submitters import SubmitterQueue
 
 _CRUMB = 1e-6
 
@@ -64,22 +64,21 @@ class Negotiation:
     ) -> None:
         self._slots, self._settings, self._tie_break = slots, settings, tie_break
         self._usage = accountant.group_usage
+        #: Those that have had what they can get in a group, and sit out its later rounds
+        self._satisfied: set[tuple[SubmitterQueue, str | None]] = set()
 
     @cached_property
     def _lightest(self) -> float:
         return self._slots.lightest_slot()
 
     def run(self, queues: list[SubmitterQueue], groups: Groups) -> None:
-        """`queues` are those that have jobs, waiting or running."""
+        """`queues` are those that are known to have jobs, waiting or running."""
         if not groups:
             return self._divide(queues, None, inf)
         members: dict[str, list[SubmitterQueue]] = {ROOT: []}
         for queue in queues:
             members.setdefault(queue.submitter.group, []).append(queue)
-        demand = {
-            name: self._usage[name] + sum(queue.idle_weight for queue in own)
-            for name, own in members.items()
-        }
+        demand = {name: sum(queue.known_demand for queue in own) for name, own in members.items()}
         members[ROOT] += [queue for queue in queues if queue.submitter.group in groups.regrouping]
         for _ in range(self._settings.allocation_rounds):
             allocations = groups.allocate(self._slots.pool_weight, demand)
@@ -106,7 +105,8 @@ class Negotiation:
 
     def _divide(self, queues: list[SubmitterQueue], group: str | None, quota: float) -> None:
         """Those below their floors have a spin of their own first."""
-        if not any(queue.idle for queue in queues):
+        queues = [each for each in queues if (each, group) not in self._satisfied]
+        if not any(queue.known_idle for queue in queues):
             return
         if low := [each for each in queues if each.submitter.usage < each.submitter.floor]:
             self._spin(low, group, quota, is_first=True, to_floor=True)
@@ -127,7 +127,7 @@ class Negotiation:
         Where preemption is considered, submitters whose jobs all run have their slices at first.
         """
         preempts = self._settings.preemption
-        by_rank, queues = is_first and preempts, [q for q in queues if q.idle or preempts]
+        by_rank, queues = is_first and preempts, [q for q in queues if q.known_idle or preempts]
         headroom = inf if group is None else max(quota - self._usage[group], 0.0)
         pie = min(self._slots.pool_weight, quota)
         shares = _shares(pie, (queue.submitter for queue in queues))
@@ -137,7 +137,7 @@ class Negotiation:
             return min(max(share - submitter.usage, 0.0), inf if preempts else headroom)
 
         pie_left = whole_pie = sum(limit_of(queue.submitter) for queue in queues)
-        wanting = [queue for queue in queues if queue.idle]
+        wanting = [queue for queue in queues if queue.known_idle]
         if is_first and len(wanting) > 1:
             wanting.sort(key=lambda queue: self._turn(queue.submitter, shares[queue.submitter]))
         unsatisfied = []
@@ -156,6 +156,8 @@ class Negotiation:
             pie_left -= piece.used
             if piece.exhausted or piece.is_used_up:
                 unsatisfied.append(queue)
+        if not to_floor:
+            self._satisfied.update((each, group) for each in set(queues).difference(unsatisfied))
         return unsatisfied if pie_left < whole_pie or len(unsatisfied) < len(queues) else []
 
     def _turn(self, submitter: Submitter, share: float) -> tuple[float, float, float]:
