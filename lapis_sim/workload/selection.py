@@ -18,7 +18,7 @@ from lapis_sim.support.errors import InputError
 from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.removed import fill_in_limits, settle_removals
 from lapis_sim.workload.settings import Workload
-from lapis_sim.workload.workflows import Workflows
+from lapis_sim.workload.setup import split_off_setup
 
 
 def load_trace(
@@ -38,12 +38,18 @@ def load_trace(
     settle_removals(trace, settings.removals)
     _select(trace, settings)
     has_flows = any(member.dag or member.is_factory for member in trace.members.values())
-    workflows = Workflows(trace, settings.dependencies) if has_flows else None
+    workflows = None
+    if has_flows:
+        from lapis_sim.workload.workflows import Workflows
+
+        workflows = Workflows(trace, settings.dependencies)
     _scale(trace, settings, zone)
     if workflows:
         workflows.place()
     settle_limits(trace, kill=settings.overrun == "kill")
     fill_in_limits(trace)
+    if settings.event_log if settings.setup_times is None else settings.setup_times:
+        split_off_setup(trace)
     _count_assumptions(trace)
     _reveal(trace, settings.foresee)
     if settings.access is not None:
@@ -56,9 +62,11 @@ def _follow_dependencies(trace: Trace, follows: bool) -> None:
     """When a job became eligible was an outcome of its dependency, so it arrives at its submit."""
     if not follows:
         trace.labels.pop("after", None)
-    elif "after" in trace.labels and "held_as_recorded" in trace.numbers:
+    rows = list(compress(count(), trace.labels.get("after", ())))
+    trace.retract("jobs_with_dependencies_not_followed", rows)
+    if rows and "held_as_recorded" in trace.numbers:
         submit, held = trace.numbers["submit"], trace.numbers["held_as_recorded"]
-        for row in compress(count(), trace.labels["after"]):
+        for row in rows:
             submit[row] -= held[row] if held[row] > 0 else 0
     if not follows and "held_as_recorded" in trace.numbers:
         trace.numbers.pop("begin", None)  # the arrival at the recorded eligibility includes it

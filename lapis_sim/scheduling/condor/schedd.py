@@ -1,6 +1,7 @@
 """The schedds' side of `htcondor`: submitters' queues, and claims that outlast their jobs."""
 
 import re
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
 from math import inf
@@ -41,6 +42,7 @@ class Schedds(CondorClassadJobScheduler):
         "_submitters",
         "_timer",
         "_vacant",
+        "_weigh",
         "_worklife",
     )
     settings: NegotiatorSettings
@@ -63,12 +65,34 @@ class Schedds(CondorClassadJobScheduler):
         self._claims: dict[Job, Claim] = {}
         self._vacant: list[Claim] = []
         self._evicted: set[Job] = set()
+        #: The weight of a slot of some size on a drone; None if that is its cores
+        self._weigh: Callable[[Drone, Resources], float] | None = None
         self._reused: Claim | None = None
         self._unused_core_seconds = 0.0
         self._has_limits = "concurrencylimits" in context.trace.attribute_names
         if self._has_limits:
             self._parts.limits.add_concurrency(settings.concurrency_limits)
         self._claimed_cores = context.recorder.add_column("claimed_cores")
+        self._note_other_submits()
+
+    def _note_other_submits(self) -> None:
+        """DAGMan's own job and one that is submitted on hold wait for no slot, but call a cycle."""
+        trace = self.context.trace
+        times = [time for time, step in trace.flows.roots if not step.rows] if trace.flows else []
+        if trace.holds:
+            places = zip(trace.column("file"), trace.column("record"), strict=True)
+            holds = (trace.holds.get((int(file), int(record))) for file, record in places)
+            times += [
+                submit
+                for submit, own in zip(trace.column("submit"), holds, strict=True)
+                if own and own[0].start < 0
+            ]
+        for time in sorted({time for time in times if time >= 0}):
+            self._clock.call_at(time, PROCESS, self._call_cycle)
+
+    def _call_cycle(self, _: object) -> None:
+        now, schedds = self._clock.time, self._submitters.schedds.values()
+        self._timer.submitted(min([schedd.submitted(now) for schedd in schedds], default=now))
 
     def job_added(self, row: int) -> None:
         super().job_added(row)
@@ -76,10 +100,10 @@ class Schedds(CondorClassadJobScheduler):
             self._matchmaker = None
 
     def _weight(self, drone: Drone, size: Resources) -> float:
-        raise NotImplementedError
+        return self._weigh(drone, size) if self._weigh else size.cores
 
     def _demand(self, job: Job) -> float:
-        raise NotImplementedError
+        return self._weigh(self.context.offer.drones[0], job) if self._weigh else job.cores
 
     def _index_for(self, matchmaker: Matchmaker) -> None:
         for queue in self._submitters.queues:
@@ -106,14 +130,19 @@ class Schedds(CondorClassadJobScheduler):
         return self._limits_of(job) if self._has_limits and self._limits_reuse_claims else ""
 
     def on_job_queued(self, job: Job) -> bool:
-        super().on_job_queued(job)
+        if self._matchmaker is None:
+            self._catch_up()
+        else:
+            self._file(job, self._matchmaker)
         queue = self._submitters.of(job)
-        queue.change(self._clock.time, 1, self._demand(job))
+        now = self._clock.time
+        queue.change(now, 1, self._demand(job) if self._weigh else job.cores)
         # A release counts as a submit, but a job that was evicted waits for the next ad.
-        if is_new := job not in self._evicted:
-            queue.schedd.submitted(self._clock.time)
-        self._evicted.discard(job)
-        self._timer.ask(for_submit=is_new)
+        if job in self._evicted:
+            self._evicted.remove(job)
+            self._timer.ask()
+        else:
+            self._timer.submitted(queue.schedd.submitted(now))
         if not queue.kept:
             return False
         self._vacant += [claim for claim in queue.kept if claim not in self._vacant]
@@ -121,7 +150,7 @@ class Schedds(CondorClassadJobScheduler):
 
     def on_job_dequeued(self, job: Job) -> None:
         queue = self._submitters.of(job)
-        queue.change(self._clock.time, -1, -self._demand(job))
+        queue.change(self._clock.time, -1, -(self._demand(job) if self._weigh else job.cores))
         if self._matchmaker is not None:
             queue.jobs.remove(job)
         if job.state is not STARTING:
@@ -130,8 +159,11 @@ class Schedds(CondorClassadJobScheduler):
         if claim is None:
             drone = job.drone
             size = job if job.spanned else drone.jobs[job]
-            weight, limits = self._weight(drone, size), self._limits_for_claim(job)
+            weight = self._weigh(drone, size) if self._weigh else size.cores
+            limits = self._limits_for_claim(job) if self._has_limits else ""
             claim = Claim(queue, drone, size, weight, self._clock.time, limits, not job.spanned)
+            if "keep_claim" in (numbers := self.context.trace.numbers):
+                claim.patience = numbers["keep_claim"][job.row]
             self._accountant.claim(queue.submitter, weight)
             queue.demand += weight
         queue.schedd.running.used += 1
@@ -149,7 +181,7 @@ class Schedds(CondorClassadJobScheduler):
             self._unused_core_seconds += (claim.size.cores - job.cores) * (now - job.start_time)
         ended = job.state in (COMPLETED, KILLED, REMOVED)
         if ended and claim.reusable and now - claim.since < self._worklife:
-            claim.kept_until = now + self.context.trace.number("keep_claim", job.row)
+            claim.kept_until = now + claim.patience
             self._vacant.append(claim)
             self.request_pass()
         else:
@@ -171,7 +203,7 @@ class Schedds(CondorClassadJobScheduler):
             usable = drone in self._ranked and drone.has_room(claim.size)
             if queue.idle and usable and now - claim.since < self._worklife:
                 job = self._next_job(queue, drone, claim.limits, claim.size)
-            if job is not None:
+            if job is not None and not (self._has_just_followed(job) and not claim.patience > 0):
                 self._reused = claim
                 self.start(job, drone, claim.size)
             elif usable and now < claim.kept_until:
@@ -184,6 +216,11 @@ class Schedds(CondorClassadJobScheduler):
         # A limit that a job has left can let another submitter's job in.
         if self._parts.limits and self._waiting:
             self._timer.ask()
+
+    def _has_just_followed(self, job: Job) -> bool:
+        """A job that materialises when another has left comes too late for that one's claim."""
+        flows = self.context.trace.flows
+        return flows is not None and job.submit_time == self._clock.time and job.row in flows.ends
 
     def _give_up(self, claim: Claim) -> None:
         is_due = claim in claim.queue.kept and claim.kept_until <= self._clock.time
