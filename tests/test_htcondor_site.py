@@ -2,6 +2,7 @@
 
 import polars as pl
 import pytest
+import usim
 from support import DATA, ad, ads, column, needs_data, refusal, simulate, slot, starts, write
 
 import lapis_sim
@@ -256,3 +257,14 @@ def test_the_recordings_of_production_pools():
     assert max(errors) < 0.2
     assert sum(errors) / 3 < 0.12
     assert result.summary["requeues"] == pytest.approx(75, rel=0.35)
+
+
+def test_a_hold_calls_no_cycle_and_leaves_the_claim_to_the_next_job():
+    jobs = [ad(1, 0, 500), ad(2, 0, 10), ad(3, 5, 10, Owner='"bob"')]
+
+    async def hold(simulator):
+        await (usim.time + 45)
+        simulator.hold("1.0")
+
+    files = write("jobs", ads(*jobs)), write("slots", ads(*ONE))
+    assert starts(simulate(*files, "htcondor", processes=[hold])) == [None, 45, 80]

@@ -24,6 +24,8 @@ class Claim(msgspec.Struct, eq=False, gc=False):
     limits: str = ""
     #: False once the claim must end with its job
     reusable: bool = True
+    #: Whether it was taken from another job, and so not cut from what was free
+    is_taken_over: bool = False
     #: For how long it may wait for a job, as its first job has asked, and so until when
     patience: float = 0.0
     kept_until: float = 0.0

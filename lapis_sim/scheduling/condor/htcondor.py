@@ -227,7 +227,7 @@ class HTCondorScheduler(Schedds):
         for drone in self._weights:
             free, earlier = self._weight(drone, free_part(drone)), []
             for claim in [self._claims[job] for job in drone.jobs]:
-                if claim.since < self._clock.time:
+                if claim.since < self._clock.time or claim.is_taken_over:
                     earlier.append(claim.weight)
                 else:
                     free += claim.weight
@@ -335,6 +335,8 @@ class HTCondorScheduler(Schedds):
         claim.reusable = False
         claim.drone.evict(victim)
         self.start(job, claim.drone, claim.size)
+        if job in self._claims:  # unless a monitor has ended it
+            self._claims[job].is_taken_over = True
         self._accountant.charge(claim.queue.submitter, -claim.weight)
         self._accountant.charge(self._submitters.of(job).submitter, claim.weight)
         piece.used += claim.weight

@@ -173,13 +173,12 @@ class Schedds(CondorClassadJobScheduler):
     def on_drones_freed(self, job: Job) -> None:
         claim, now = self._claims.pop(job), self._clock.time
         claim.queue.schedd.running.used -= 1
-        if job.state is STARTING or (
-            job.state is EVICTED and self._recorder.attempts[-1].reason != "held"
-        ):
+        if job.state is STARTING or job.state is EVICTED:
             self._evicted.add(job)
         if claim.size.cores > job.cores and job.state is not STARTING:
             self._unused_core_seconds += (claim.size.cores - job.cores) * (now - job.start_time)
-        ended = job.state in (COMPLETED, KILLED, REMOVED)
+        is_held = job.state is EVICTED and self._recorder.attempts[-1].reason == "held"
+        ended = is_held or job.state in (COMPLETED, KILLED, REMOVED)
         if ended and claim.reusable and now - claim.since < self._worklife:
             claim.kept_until = now + claim.patience
             self._vacant.append(claim)
