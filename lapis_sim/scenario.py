@@ -203,6 +203,9 @@ class Scenario(Settings, frozen=True, kw_only=True):
                 value for key, value in changes.items() if normal_path(key) == "scheduler.name"
             )
             tables["scheduler"] = self._settings_for(tables["scheduler"], name, folder)
+        if "scheduler.config" in chosen:  # what the old one gave must not go before the new
+            for key in set(tables["filled_in"]) - {"userprio"}:
+                tables["scheduler"].pop(key, None)
         for key, value in changes.items():
             if key in whole:
                 _assign(tables, key, None)

@@ -268,3 +268,53 @@ def test_a_hold_calls_no_cycle_and_leaves_the_claim_to_the_next_job():
 
     files = write("jobs", ads(*jobs)), write("slots", ads(*ONE))
     assert starts(simulate(*files, "htcondor", processes=[hold])) == [None, 45, 80]
+
+
+@pytest.mark.parametrize("slots", [ONE, [slot("slot1@z", SlotWeight=0, Start="false"), *ONE]])
+def test_a_job_that_weighs_nothing_runs_within_its_group(slots):
+    config = "GROUP_NAMES = a\nGROUP_QUOTA_a = 1\n"
+    assert starts(site(of("a.ann", [1]), slots, config)) == [0]
+    weighed = [each | {"TotalSlotMemory": 4096} for each in slots]
+    assert starts(site(of("a.ann", [1]), weighed, config + "SLOT_WEIGHT = Memory / 1024")) == [0]
+
+
+def test_a_drain_ends_when_a_claim_that_was_kept_idle_does():
+    jobs = [ad(1, 0, 110, KeepClaimIdle=20), ad(2, 200, 10, 2)]
+    result = site(jobs, [whole(2)], defrag={"machines_per_hour": 30, "interval": 120})
+    assert starts(result) == [0, 200]
+
+
+def test_files_without_a_daemon_list_add_to_each_other():
+    files = ["Q = 2\nCLAIM_WORKLIFE = 600\nGROUP_NAMES = a, x.y", "CLAIM_WORKLIFE = 0\n"]
+    files[1] += (
+        "GROUP_NAMES = $(GROUP_NAMES), b\nMAX_JOBS_RUNNING = $(Q)\nSLOT_TYPE_1_START = false"
+    )
+    summary = site([ad(1)], ONE, files).summary
+    assert summary["config_used"] == {
+        "GROUP_NAMES": "a b",
+        "MAX_JOBS_RUNNING": 2,
+        "CLAIM_WORKLIFE": 0,
+    }
+    assert summary["config_not_used"] == ["SLOT_TYPE_1_START", "GROUP_NAMES: x.y"]
+
+
+def test_odd_but_legal_knobs():
+    config = "DAEMON_LIST = NEGOTIATOR\nNEGOTIATOR_PRE_JOB_RANK =\nCLAIM_WORKLIFE = -2\n"
+    config += "DEFRAG_DRAINING_MACHINES_PER_HOUR = 9\nSIZE_LIMIT = 9223372036854775807"
+    result = site([ad(1, Rank="TARGET.Cpus")], [whole(2), whole(4, "slot1@b")], config)
+    assert column(result, "drone") == ["slot1@b"]
+    assert result.summary["config_not_used"] == ["DEFRAG_DRAINING_MACHINES_PER_HOUR"]
+
+
+def test_the_scenario_goes_before_the_configuration_in_any_letter_case():
+    config = "GROUP_NAMES = Cms\nGROUP_QUOTA_Cms = 1"
+    result = site(of("cms.ann", [1, 2]), static(2), config, groups={"CMS": {"quota": 2}})
+    assert starts(result) == [0, 0]
+
+
+def test_another_configuration_replaces_what_the_first_one_gave():
+    first = site([ad(1)], ONE, "NEGOTIATOR_INTERVAL = 30\nCLAIM_WORKLIFE = 5", cycle_delay=7)
+    changed = {"scheduler.config": write("new", "NEGOTIATOR_INTERVAL = 90")}
+    own = lapis_sim.run(write("old.toml", first.scenario_toml), settings=changed).settings
+    keys = "interval", "claim_worklife", "cycle_delay"
+    assert [own["scheduler"][key] for key in keys] == [90, 1200, 7]

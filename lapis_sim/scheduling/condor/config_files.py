@@ -1,7 +1,7 @@
 """HTCondor's configuration language: a dump, or a file as an admin wrote it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +15,41 @@ from lapis_sim.support.errors import InputError, excerpt
 _MACRO = re.compile(r"(?<!\$)\$([A-Za-z_]*)\(((?:[^$()]|\([^$()]*\))*)\)")
 _BRANCH = re.compile(r"\s*(if|elif|else|endif)\b(?!\s*=)\s*(.*)", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"\s*@?(use|include)\b[^=]*:", re.IGNORECASE)
+_NEW_HOST = re.compile(
+    r"^(# Configuration from|[ \t]*DAEMON_LIST[ \t]*=(?!.*\$\(DAEMON_LIST))", re.I | re.M
+)
 _ADVICE = "give the output of condor_config_val -dump -expand"
 _WORDS = {"yes": True, "no": False, "t": True, "f": False}
 
 
+def read_hosts(paths: Iterable[Path], defaults: Mapping[str, str]) -> "list[ConfigFile]":
+    """A dump, or a file with a DAEMON_LIST, is another host's. Any other adds to the one before."""
+    hosts: list[ConfigFile] = []
+    for path in paths:
+        text = read_text(path)
+        if not hosts or _NEW_HOST.search(text):
+            hosts.append(ConfigFile(path, defaults))
+        hosts[-1].path = path
+        hosts[-1].read(text)
+    return hosts
+
+
 class ConfigFile:
-    """:param defaults: the values that a knob has before the file, by lower-case name"""
+    """One host's knobs.
+
+    :param defaults: the values that they have before any file, by lower-case name
+    """
 
     def __init__(self, path: Path, defaults: Mapping[str, str]) -> None:
         self.path, self._defaults = path, defaults
         self.macros: dict[str, str] = {}
         #: The `use` and `include` lines, which only HTCondor can follow
         self.directives: list[str] = []
+
+    def read(self, text: str) -> None:
         #: For each `if` that is open: whether its branch holds, and whether one has
         branches: list[tuple[bool, bool]] = []
-        for line in joined(read_text(path)).split("\n"):
+        for line in joined(text).split("\n"):
             if branch := _BRANCH.match(line):
                 self._branch(branches, branch[1].lower(), branch[2])
             elif not all(holds for holds, _ in branches):

@@ -5,7 +5,7 @@ from math import inf
 
 from lapis_sim.engine.clock import END
 from lapis_sim.engine.events import repeat
-from lapis_sim.model.job import RUNNING, Job
+from lapis_sim.model.job import RUNNING, STARTING, Job
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
 from lapis_sim.settings.typed import Count, Period, PositiveCount, Quantity, Settings
@@ -69,6 +69,8 @@ class Defrag:
         clock = self._context.clock
         self.draining[drone] = clock.time
         self._offer(drone, False)
+        for job in [job for job in drone.jobs if job.state is STARTING]:
+            drone.finish(job)  # it has done nothing yet, and goes back to the queue
         for job, time in self._eviction_times(drone).items():
             if time < inf:
                 clock.call_at(time, END, self._evict, (drone, clock.time, job, job.attempts))

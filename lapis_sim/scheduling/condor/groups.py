@@ -1,6 +1,7 @@
 """Accounting groups: from quotas and demand to the cores that each may claim in a cycle."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 
 import msgspec
 
@@ -57,7 +58,9 @@ class Groups:
         }
         self._oversubscribe = oversubscribe
         self._groups = {ROOT: _Group(GroupSettings(), True)}
-        for name, own in sorted((name.lower(), own) for name, own in settings.items()):
+        for name, own in sorted(
+            ((n.lower(), own) for n, own in settings.items()), key=itemgetter(0)
+        ):
             parent = name.rpartition(".")[0]
             if parent not in self._groups or name in self._groups:
                 raise InputError(

@@ -79,6 +79,10 @@ class HTCondorScheduler(Schedds):
 
     def attach(self, context: Context) -> None:
         super().attach(context)
+        if self.settings.retirement and self.settings.retirement_time is not None:
+            context.recorder.warnings.append(
+                "scheduler.retirement_time replaces scheduler.retirement"
+            )
         if (defrag := self.settings.defrag).machines_per_hour:
             self._defrag = Defrag(defrag, context, self._drones, self._retirement, self._offer)
 
@@ -186,6 +190,10 @@ class HTCondorScheduler(Schedds):
             for drone in job.spanned or (job.drone,):
                 self._defrag.job_left(drone)
         Schedds.on_drones_freed(self, job)
+
+    def _room_given_back(self, drone: Drone) -> None:
+        if self._defrag:
+            self._defrag.job_left(drone)
 
     # Cycles
 
@@ -367,9 +375,11 @@ class HTCondorScheduler(Schedds):
         group = queue.submitter.group
         if len(self._weights) < len(self._drones) and not any(d.fits(job) for d in self._weights):
             return _UNSEEN
+        if self._weights and self.pool_weight <= 0:
+            return "the slots that count for the pool weigh nothing, so there is no share to be had"
         if not (queue.submitter.ceiling and queue.schedd.running.limit):
             return f"{queue.schedd.running.name if queue.submitter.ceiling else 'its ceiling'} is 0"
-        if self._groups and not self._groups.quota(group):
+        if self._groups and not (self._groups.quota(group) or self._groups.regrouping):
             return f"its group {group or '<none>'} has no quota, and gets no surplus"
         return None
 

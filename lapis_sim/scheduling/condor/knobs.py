@@ -77,6 +77,10 @@ MODELLED = {
         ),
     },
 }
+#: What it means to set one of these to nothing
+WHEN_EMPTY = dict.fromkeys(
+    ("NEGOTIATOR_PRE_JOB_RANK", "NEGOTIATOR_POST_JOB_RANK", "PREEMPTION_RANK"), "0"
+) | {"PREEMPTION_REQUIREMENTS": "true"}
 OF_GROUP = {
     "GROUP_QUOTA": "quota",
     "GROUP_QUOTA_DYNAMIC": "dynamic_quota",
@@ -91,13 +95,15 @@ IN_SLOT_ADS = ("start", "rank")
 BEARING = re.compile(
     r"(negotiator|group|hfs|defrag|preempt|preemption|claim|consumption|concurrency|match|flock"
     r"|modify_request|must_modify|system_periodic|job_start|job_stop|slot_?weight)(_.*)?"
-    r"|slot_type_\d+_(start|rank|preempt|slot_weight|consumption.*|maxjobretirementtime)"
+    r"|dagman_(max_jobs_(idle|submitted)|submit_delay)|max_jobs_submitted|schedd_interval_timeslice"
     r"|max_(jobs_running|jobs_per_owner|running_.*|next_job_start_delay|concurrent_.*loads)"
     r"|start|rank|suspend|continue|kill|is_owner|want_(suspend|vacate|hold)|machinemaxvacatetime"
     r"|allow_pslot_preemption|use_global_job_prios|curb_matchmaking|remote_prio_factor"
     r"|accountant_local_domain|schedd_(use_)?slot_weight"
     r"|enable_(backfill|claimable_partitionable_slots)|startd_noclaim_shutdown"
 )
+#: Before a knob that is meant for one kind of slot, or for a daemon with a name of its own
+NARROWING = re.compile(r"slot(_type_)?\d+_|(?!group_)\w+\.")
 HARMLESS = re.compile(
     r"negotiator|defrag|.*_(log|debug|debug_wait|file|name|hosts?|args|timeout|cache_size|attrs)"
     r"|.*_(update_interval|update_after_cycle|num_threads|environment|users|user_map_names)"
@@ -117,6 +123,9 @@ _NEUTRAL = {
     "120": "NEGOTIATOR_MAX_TIME_PER_PIESPIN NEGOTIATOR_MAX_TIME_PER_SCHEDD",
     "200": "NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER",
     "600": "MACHINEMAXVACATETIME MAX_NEXT_JOB_START_DELAY",
+    "1000": "DAGMAN_MAX_JOBS_IDLE",
+    "2147483647": "MAX_JOBS_SUBMITTED",
+    "0.05": "SCHEDD_INTERVAL_TIMESLICE",
     "1200": "NEGOTIATOR_MAX_TIME_PER_CYCLE",
     "100000": "MAX_JOBS_PER_OWNER",
     "1e7": "REMOTE_PRIO_FACTOR",

@@ -37,6 +37,7 @@ class Preemption:
         self._preference = ads.formula(preference or "0")
         self._by_rank = bool(ads.attributes.dependencies("MY.Rank", False).job)
         self.is_possible = self._by_rank or (requirements or "false").lower() != "false"
+        self._cycle: tuple[float, list[tuple[Job, Claim]]] = -inf, []
         self._candidates: dict[Hashable, list[tuple[Order, int, Job]]] = {}
 
     def job_started(self, job: Job, drone: Drone) -> None:
@@ -87,19 +88,28 @@ class Preemption:
             too_dear |= is_allowed
         return None, too_dear
 
+    def _unprotected(self) -> list[tuple[Job, Claim]]:
+        """The jobs that ran before this cycle, and are past their retirement times."""
+        now = self._clock.time
+        if self._cycle[0] != now:
+            running = (
+                (j, c) for j, c in self._claims.items() if j.state is RUNNING and not j.spanned
+            )
+            self._cycle = (
+                now,
+                [(j, c) for j, c in running if j.start_time < now >= self._retirement(j)],
+            )
+        return self._cycle[1]
+
     def _judge_all(
         self, job: Job, suits: Callable[[Job, Drone], bool]
     ) -> list[tuple[Order, int, Job]]:
-        found, now = [], self._clock.time
-        for victim, claim in self._claims.items():
+        found = []
+        for victim, claim in self._unprotected():
             own = claim.queue.submitter is self._ads.challenger
-            if (own and not self._by_rank) or not claim.size.covers(job) or victim.spanned:
+            if (own and not self._by_rank) or not claim.size.covers(job):
                 continue
-            if (
-                victim.state is not RUNNING
-                or victim.start_time == now
-                or self._retirement(victim) > now
-            ):
+            if victim.state is not RUNNING or self._claims[victim] is not claim:
                 continue
             self._ads.victim = victim
             with seen_as_slot(claim.drone, claim.size) as slot:

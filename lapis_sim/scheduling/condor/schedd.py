@@ -103,7 +103,17 @@ class Schedds(CondorClassadJobScheduler):
         return self._weigh(drone, size) if self._weigh else size.cores
 
     def _demand(self, job: Job) -> float:
-        return self._weigh(self.context.offer.drones[0], job) if self._weigh else job.cores
+        """A job that weighs nothing still wants a slot."""
+        return max(self._weigh(self._usual_drone, job), 1e-3) if self._weigh else job.cores
+
+    @cached_property
+    def _usual_drone(self) -> Drone:
+        """The one on which waiting jobs are weighed."""
+        drones: list[Drone] = self.context.offer.drones
+        return max(drones, key=lambda drone: self._weight(drone, Resources(1, 2.0**32, 2.0**32)))
+
+    def _room_given_back(self, drone: Drone) -> None:
+        """A claim that was kept idle has ended."""
 
     def _index_for(self, matchmaker: Matchmaker) -> None:
         for queue in self._submitters.queues:
@@ -212,6 +222,8 @@ class Schedds(CondorClassadJobScheduler):
                     self._clock.call_at(claim.kept_until, PROCESS, self._give_up, claim)
             else:
                 self._release(claim)
+                if was_kept:
+                    self._room_given_back(drone)
         # A limit that a job has left can let another submitter's job in.
         if self._parts.limits and self._waiting:
             self._timer.ask()

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lapis_sim.scheduling.condor import knobs
-from lapis_sim.scheduling.condor.config_files import DAEMONS, ConfigFile, constant
+from lapis_sim.scheduling.condor.config_files import DAEMONS, ConfigFile, constant, read_hosts
 from lapis_sim.scheduling.condor.knobs import OVERRIDE, TEXT, VALUE, Rule
+from lapis_sim.scheduling.condor.settings import NegotiatorSettings
 from lapis_sim.settings.typed import FilePath, convert
 from lapis_sim.support.errors import InputError
 
@@ -27,7 +28,7 @@ class SiteConfig:
 
     def __init__(self, files: Any) -> None:
         paths: tuple[str, ...] = convert(files, tuple[FilePath, ...], "scheduler.config")
-        self._files = [ConfigFile(Path(path), knobs.DEFAULTS) for path in paths]
+        self._files = read_hosts(map(Path, paths), knobs.DEFAULTS)
         for file in self._files:
             if not any(map(_bears, map(_plain, file.macros))):
                 cause = "holds no setting that is known; expected condor_config_val -dump"
@@ -36,18 +37,18 @@ class SiteConfig:
         self._disputed: list[str] = []
         self._knobs = list(self._read())
 
+    def _stating(self, name: str, daemon: str) -> list[ConfigFile]:
+        hosts = [f for f in self._files if daemon in f.raw("daemon_list", "").lower()]
+        return [file for file in hosts or self._files if file.states(name.lower(), daemon)]
+
     def _text(self, name: str, daemon: str) -> str:
         """Empty if no file states it. A value that is not the default goes first."""
-        hosts = [f for f in self._files if daemon in f.raw("daemon_list", "").lower()]
-        stating = [f for f in hosts or self._files if f.states(name.lower(), daemon)]
-        stating.sort(key=lambda file: _is_default(file, name.lower(), daemon))
-        texts = [file.text(name.lower(), daemon) for file in stating]
-        if len(set(texts)) > 1:
-            self._disputed += [
-                f"{name} of {f.path.name}"
-                for f, t in zip(stating, texts, strict=True)
-                if t != texts[0] and hosts
-            ]
+        stating, knob = self._stating(name, daemon), name.lower()
+        stating.sort(key=lambda file: _is_default(file, knob, daemon))
+        texts = [file.text(knob, daemon) for file in stating]
+        for file, text in zip(stating, texts, strict=True):
+            if text != texts[0] and not _is_default(file, knob, daemon):
+                self._disputed.append(f"{name} of {file.path.name}")
         return texts[0] if texts else ""
 
     def _rules(self) -> Iterator[tuple[str, str, Rule]]:
@@ -76,8 +77,14 @@ class SiteConfig:
         ]
 
     def _read(self) -> Iterator[Knob]:
-        for group in self._groups():
-            yield Knob("GROUP_NAMES", ("groups", group), {})
+        groups = self._groups()
+        yield from (Knob("GROUP_NAMES", ("groups", group), {}) for group in groups)
+        listed = re.findall(r"[^,\s]+", self._text("GROUP_NAMES", "negotiator").lower())
+        self._disputed += [f"GROUP_NAMES: {name}" for name in listed if name not in groups]
+        if constant(self._text("NEGOTIATOR_USE_SLOT_WEIGHTS", "negotiator") or "true") is False:
+            yield Knob("NEGOTIATOR_USE_SLOT_WEIGHTS", ("slot_weight",), "1")
+        if not _same(self._text("WANT_SUSPEND", "startd"), ""):
+            yield Knob("", ("preempt",), "false")  # it would follow a suspension
         for name, daemon, rule in self._rules():
             try:
                 text = self._text(name, daemon)
@@ -85,16 +92,27 @@ class SiteConfig:
                 if not name.endswith("_LIMIT"):  # most of those are no concurrency limits
                     raise
                 text = "undefined"
+            if not text and name in knobs.WHEN_EMPTY and self._stating(name, daemon):
+                text = knobs.WHEN_EMPTY[name]
+            path = tuple(rule.setting.split())
             value = _value(text, rule) if text else None
-            is_usual = _same(text, rule.default)
-            if text and not (is_usual and (value is None or rule.kind == OVERRIDE)):
-                suspends = name == "PREEMPT" and not _same(self._text("WANT_SUSPEND", daemon), "")
-                yield Knob(name, tuple(rule.setting.split()), None if suspends else value)
-        if constant(self._text("NEGOTIATOR_USE_SLOT_WEIGHTS", "negotiator") or "true") is False:
-            yield Knob("NEGOTIATOR_USE_SLOT_WEIGHTS", ("slot_weight",), "1")
+            if not _is_allowed(path, value) or (daemon == "defrag" and not self._defragments()):
+                value = None
+            if text and not (
+                _same(text, rule.default) and (value is None or rule.kind == OVERRIDE)
+            ):
+                yield Knob(name, path, value)
+
+    def _defragments(self) -> bool:
+        daemons = [file.raw("daemon_list", "").lower() or "defrag" for file in self._files]
+        is_on = constant(self._text("DEFRAG_INTERVAL", "defrag") or "1") != 0
+        return is_on and any("defrag" in each for each in daemons)
 
     def complete(self, settings: dict[str, Any]) -> dict[str, Any]:
         """The settings, filled in from the knobs wherever they are silent."""
+        for key in "groups", "concurrency_limits":
+            if isinstance(settings.get(key), Mapping):
+                settings[key] = {str(name).lower(): own for name, own in settings[key].items()}
         for knob in self._knobs:
             table = settings
             for key in knob.path[:-1]:
@@ -115,7 +133,7 @@ class SiteConfig:
         used: dict[str, Any] = {}
         unused = []
         for knob in self._knobs:
-            if knob.name.endswith("_LIMIT") and knob.path[-1] not in limits:
+            if not knob.name or (knob.name.endswith("_LIMIT") and knob.path[-1] not in limits):
                 continue
             value: Any = settings
             for key in knob.path:
@@ -148,6 +166,20 @@ class SiteConfig:
                 daemon = written.removesuffix(name).rstrip(".")
                 if name not in read and _bears(name) and not _is_default(file, name, daemon):
                     yield name
+                elif (prefix := knobs.NARROWING.match(name)) and not name.endswith("_limit"):
+                    general = name[prefix.end() :]
+                    if _bears(general) and file.macros[written] != file.raw(general, ""):
+                        yield name
+
+
+def _is_allowed(path: tuple[str, ...], value: Any) -> bool:
+    for key in reversed(path):
+        value = {key: value}
+    try:
+        convert(value, NegotiatorSettings)
+    except InputError:
+        return False
+    return True
 
 
 def _plain(name: str) -> str:
@@ -179,6 +211,8 @@ def _same(text: str, usual: str) -> bool:
 def _value(text: str, rule: Rule) -> Any:
     if rule.kind == VALUE:
         value = constant(text)
+        if value is not None and rule.setting == "claim_worklife":
+            return max(value, -1)
         is_count = rule.setting.split()[-1].startswith(("max_", "allocation"))
         if value is not None and (is_count or rule.setting.startswith("concurrency")):
             return (
