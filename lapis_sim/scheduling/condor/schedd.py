@@ -64,7 +64,8 @@ class Schedds(CondorClassadJobScheduler):
         #: Of the running jobs, and those that are to look for a job in this instant
         self._claims: dict[Job, Claim] = {}
         self._vacant: list[Claim] = []
-        self._evicted: set[Job] = set()
+        #: The jobs that are about to be requeued, and whether that is advertised at once
+        self._evicted: dict[Job, bool] = {}
         #: The weight of a slot of some size on a drone; None if that is its cores
         self._weigh: Callable[[Drone, Resources], float] | None = None
         self._reused: Claim | None = None
@@ -149,7 +150,8 @@ class Schedds(CondorClassadJobScheduler):
         queue.change(now, 1, self._demand(job) if self._weigh else job.cores)
         # A release counts as a submit, but a job that was evicted waits for the next ad.
         if job in self._evicted:
-            self._evicted.remove(job)
+            if self._evicted.pop(job):
+                queue.schedd.next_ad = now
             self._timer.ask()
         else:
             self._timer.submitted(queue.schedd.submitted(now))
@@ -184,7 +186,7 @@ class Schedds(CondorClassadJobScheduler):
         claim, now = self._claims.pop(job), self._clock.time
         claim.queue.schedd.running.used -= 1
         if job.state is STARTING or job.state is EVICTED:
-            self._evicted.add(job)
+            self._evicted[job] = job.state is STARTING or not job.drone.takes_jobs
         if claim.size.cores > job.cores and job.state is not STARTING:
             self._unused_core_seconds += (claim.size.cores - job.cores) * (now - job.start_time)
         is_held = job.state is EVICTED and self._recorder.attempts[-1].reason == "held"
