@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, chain, pairwise
+from operator import methodcaller
 from pathlib import Path
+from typing import Any
 
 from lapis_sim.formats.ads import Ad, AdBatch, Syntax
 from lapis_sim.formats.text import blocks
@@ -23,6 +25,7 @@ _WORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
 #: Each ad has one of these, once
 _ANCHORS = ("globaljobid", "clusterid", "name", "qdate", "totalslotcpus")
 _BLOCK = 1 << 18
+_LINES_KEPT = 1 << 13
 
 
 def _from_long(cell: str | None) -> Value:
@@ -39,13 +42,15 @@ def read_long(path: Path, skip: int = 0, renames: Mapping[str, str] = {}) -> Ite
     """Of an attribute that an ad repeats, the last value holds, as in HTCondor."""
     decode: Memo[str | None, Value] = Memo(_from_long)
     syntax = Syntax(decode.__getitem__, renames, raw_numbers=True)
+    # Most lines of an ad are the same as in others.
+    pairs: Memo[str, Any] = Memo(methodcaller("split", "=", 1), size=_LINES_KEPT)
     for texts in _paragraphs(path, skip):
         ads: list[Ad] = []
         lines, faults = [], {}
         for start, text in texts:
             rows = text.split("\n")
             try:
-                ad = dict([row.split("=", 1) for row in rows])
+                ad = dict(map(pairs.__getitem__, rows))
             except ValueError:
                 ad = {}
             if len(ad) == len(rows):

@@ -6,6 +6,7 @@ from copy import copy
 from math import inf, nan
 from pathlib import Path
 from struct import pack
+from sys import intern
 from typing import Any, NamedTuple
 
 from lapis_sim.model.assumptions import Assumptions
@@ -161,7 +162,7 @@ class Trace:
             column.extend(_filler(name, len(self) - len(column)))
         for name, texts in labels.items():
             if name in self.labels or any(texts):
-                self.labels.setdefault(name, [""] * before).extend(texts)
+                self.labels.setdefault(name, [""] * before).extend(map(intern, texts))
         for texts in self.labels.values():
             texts.extend([""] * (len(self) - len(texts)))
 
