@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from heapq import heappop, heappush
 from itertools import islice
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 import usim
@@ -22,6 +23,7 @@ from lapis_sim.settings.typed import Count, Number, PositiveCount
 from lapis_sim.support.errors import InputError, PolicyError, suggest
 from lapis_sim.support.units import moment
 
+_cores = attrgetter("cores")
 _ZONES = "zones of drones"
 
 
@@ -232,13 +234,18 @@ class BackfillScheduler(JobScheduler):
         plan = self._plan
         return plan.cancel(job) if plan is not None and job in plan.bookings else None
 
-    def prepare(self) -> Calendar:
-        """Bring the plan and the order of the queue up to date. A pass begins with this."""
+    def prepare(self, only_to_start: bool = False) -> Calendar:
+        """Bring the plan and the order of the queue up to date. A pass begins with this.
+
+        :param only_to_start: the order does not matter unless some job has enough cores free
+        """
         plan = self._plan or self.plan
         if self._due and self._due[0][0] <= self._clock.time:
             self._correct_estimates(plan)
         if self._lines is not None:
-            self._lines.refresh(self._clock.time)
+            fewest = min(map(_cores, self._waiting), default=0) if only_to_start else 0
+            if fewest <= plan.cores.steps[0]:
+                self._lines.refresh(self._clock.time)
         if self.interval and self._any_arrival_counts and self._waiting:
             self.request_pass()  # by the next cycle, time alone may have changed the choice
         return plan

@@ -25,6 +25,8 @@ class EasyScheduler(BackfillScheduler):
     def attach(self, context: Context) -> None:
         super().attach(context)
         self._reorders = type(self).scan_key is not EasyScheduler.scan_key
+        self._is_rescored = self._score is not None and not self._score.is_static
+        self._is_rescored &= not (self._own_priority or self._own_pass)
         #: An index for each section whose line is long
         self._lanes: dict[int, Lanes] = {}
 
@@ -47,7 +49,7 @@ class EasyScheduler(BackfillScheduler):
         BackfillScheduler.on_job_dequeued(self, job)
 
     def make_pass(self) -> None:
-        plan = self.prepare()
+        plan = self.prepare(self._is_rescored)
         for line in (self._waiting,) if self._lines is None else self.lines_in_turn(plan):
             front = self.start_in_order(plan, line)
             if front and len(line) > 1 and plan.cores.steps[0]:
