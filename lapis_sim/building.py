@@ -1,6 +1,5 @@
 """Builds the parts of a run from a scenario, and takes what Python code adds to them."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -100,8 +99,8 @@ class Setup:
         self._resources: list[str] | None = None
         #: What must be closed when the run is over; None before it has begun
         self._opened: ExitStack | None = None
-        #: By their times, the events that have not yet happened once
-        self._events_due: Counter[float] = Counter()
+        #: The times of the events that have not yet happened once
+        self._events_due: set[float] = set()
         self._is_closed = self._is_advancing = False
         for event in scenario.events:
             self._add_scenario_event(event)
@@ -185,12 +184,12 @@ class Setup:
         if not (at >= self._progress.now and (every is None or every > 0)):
             raise InputError(f"an event cannot happen at {at} and every {every} seconds")
 
-        self._events_due[at] += 1
+        self._events_due.add(at)
         if every is None:
             self.context.last_submit = max(self.context.last_submit, at)
 
         def act() -> None:
-            self._events_due.pop(at, None)
+            self._events_due.discard(at)
             if iscoroutine(outcome := action(self)):
                 self.context.clock.spawn(outcome)
 

@@ -31,7 +31,6 @@ _SYNONYMS = [
         "begin BeginTime BeginTime",
     )
 ]
-PLAIN_NAMES = [names[0] for names in _SYNONYMS]
 
 
 def letters(name: str) -> str:

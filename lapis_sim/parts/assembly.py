@@ -194,19 +194,14 @@ class Parts:
         """For a drone that is up, or that could be booted."""
         if not self._lifetimes or job.conditions.takes_chance or drone.replacement:
             return True
-        up = (
-            self._context.recorder.drones[drone].up
-            if drone.takes_jobs
-            else self._context.clock.time
-        )
-        return self._context.clock.time + job.estimate / drone.speed <= up + drone.lifespan
+        now = self._context.clock.time
+        up = self._context.recorder.drones[drone].up if drone.takes_jobs else now
+        return now + job.estimate / drone.speed <= up + drone.lifespan
 
     def return_of(self, drone: Drone) -> float:
         """When the like of a drone that has just left will be there, if that is known."""
-        timetable, now = (
-            self.zone(drone).timetable if self.has_closures else None,
-            self._context.clock.time,
-        )
+        timetable = self.zone(drone).timetable if self.has_closures else None
+        now = self._context.clock.time
         if timetable is None or drone.replacement is None:
             return inf
         notice, boot = drone.replacement
@@ -228,13 +223,8 @@ class Parts:
         :param speed: that of the job's slowest drone, if it is not this one
         :param binding_only: leave out what a policy need not plan around
         """
-        zone, now = self.zone(drone), self._context.clock.time
-        if not zone.meets[job.conditions.wish] or zone.speed < speed:
-            return 0
-        if zone.timetable is None:
-            return inf
-        end = now + job.estimate / (speed or zone.speed)
-        return zone.timetable.spare(job, now, end, partial(self._holdings, drone), binding_only)
+        now, holdings = self._context.clock.time, partial(self._holdings, drone)
+        return self.zone(drone).spare(job, now, speed, holdings, binding_only)
 
     def _holdings(self, drone: Drone) -> Iterable[Holding]:
         now = self._context.clock.time

@@ -1,8 +1,12 @@
 """Drones and jobs as the parts tell them apart."""
 
+from collections.abc import Callable, Iterable
+from math import inf
+
 import msgspec
 
-from lapis_sim.parts.closures.timetable import Timetable
+from lapis_sim.model.job import Job
+from lapis_sim.parts.closures.timetable import Holding, Timetable
 from lapis_sim.parts.limits import Needs
 from lapis_sim.parts.placement.wishes import Wish
 from lapis_sim.support.memo import Memo
@@ -35,3 +39,19 @@ class Zone:
     ) -> None:
         self.speed, self.timetable = speed, timetable
         self.meets: Memo[Wish, bool] = Memo(lambda wish: wish.is_met(partitions, features))
+
+    def spare(
+        self,
+        job: Job,
+        start: float,
+        speed: float,
+        holdings: Callable[[], Iterable[Holding]],
+        binding_only: bool = False,
+    ) -> float:
+        """The cores of such a drone that the job may have from `start` on; see `Parts.spare`."""
+        if self.speed < speed or (job.conditions and not self.meets[job.conditions.wish]):
+            return 0
+        if self.timetable is None:
+            return inf
+        end = start + job.estimate / (speed or self.speed)
+        return self.timetable.spare(job, start, end, holdings, binding_only)

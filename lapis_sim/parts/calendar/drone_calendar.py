@@ -168,12 +168,7 @@ class DroneCalendar(Calendar):
     def _spare(
         self, job: Job, start: float, speed: float, zone: Zone, drone: Drone | None = None
     ) -> float:
-        if zone.speed < speed or (job.conditions and not zone.meets[job.conditions.wish]):
-            return 0
-        if zone.timetable is None:
-            return inf
-        end = start + job.estimate / (speed or zone.speed)
-        return zone.timetable.spare(job, start, end, partial(self._holdings, drone))
+        return zone.spare(job, start, speed, partial(self._holdings, drone))
 
     def _holdings(self, drone: Drone | None) -> Iterator[Holding]:
         for job, booking in self.bookings.items():

@@ -38,7 +38,7 @@ class Placer:
         """Look at the whole trace, or at a new row. Returns whether any job's wish may differ."""
         trace, offer, settings = self._context.trace, self._context.offer, self._settings
         rows = slice(row, None)
-        before = set(self.in_use), self._sections
+        before = set(self.in_use)
         wanted = set(trace.labels.get("partition", ())[rows]) if settings.partitions else set()
         is_new = any(wanted) and "partitions" not in self.in_use
         if is_new and any(offered := set(map(partitions_of, offer.drones))):
@@ -50,7 +50,7 @@ class Placer:
         several = settings.node_counts and any(n > 1 for n in trace.numbers.get("nodes", ())[rows])
         if several and sum(offer.counts.values()) > 1:  # one drone stands for a whole machine
             self.in_use.add("node counts")
-        if changed := before != (self.in_use, self._sections):
+        if changed := before != self.in_use:
             self._wishes.clear()
         return changed
 
@@ -70,8 +70,7 @@ class Placer:
         samples: dict[Hashable, Drone] = {}
         counts: defaultdict[Drone, float] = defaultdict(float)
         for drone, count in zip(offer.drones, offer.numbers, strict=True):
-            traits = partitions_of(drone), features_of(drone), drone.speed, self._zone(drone)
-            counts[samples.setdefault((offer.shape_of(drone), traits), drone)] += count
+            counts[samples.setdefault((offer.shape_of(drone), self._zone(drone)), drone)] += count
         return dict(counts)
 
     def count_nodes(self, job: Job, can_host: Callable[[Drone], bool]) -> None:

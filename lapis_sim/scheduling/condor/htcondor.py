@@ -267,7 +267,7 @@ class HTCondorScheduler(Schedds):
 
     def _dear_slots(self) -> dict[Drone, float | None]:
         """Where weights are not cores, those of the slots on offer."""
-        if self.settings.consumption_policy or not (self._policy and self._policy.has_weights):
+        if self.settings.consumption_policy or self._weigh is None:
             return {}
         offered = (d for d in self._weights if d.free_cores and d in self._ranked)
         return {drone: self._weight(drone, free_part(drone)) for drone in offered}

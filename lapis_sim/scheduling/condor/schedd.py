@@ -81,8 +81,7 @@ class Schedds(CondorClassadJobScheduler):
         trace = self.context.trace
         times = [time for time, step in trace.flows.roots if not step.rows] if trace.flows else []
         if trace.holds:
-            places = zip(trace.column("file"), trace.column("record"), strict=True)
-            holds = (trace.holds.get((int(file), int(record))) for file, record in places)
+            holds = map(trace.holds.get, trace.places())
             times += [
                 submit
                 for submit, own in zip(trace.column("submit"), holds, strict=True)
