@@ -73,8 +73,12 @@ class Setup:
         machines = read_machines(pools, assumptions)
         if scenario.procs is not None and not all(pools[name].dynamic for name in machines):
             raise InputError("the machine comes from `procs` or from static pools, not from both")
+        workload = scenario.workload
+        if workload.as_submitted is None:
+            as_submitted = self.scheduler.takes_submissions
+            workload = msgspec.structs.replace(workload, as_submitted=as_submitted)
         with rare_collections():
-            trace = load_trace(files, scenario.workload, RandomStreams(scenario.seed), traces)
+            trace = load_trace(files, workload, RandomStreams(scenario.seed), traces)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
         self.context = Context(
             trace, scenario.seed, kill_over, scenario.monitor_interval, scenario.stall_horizon

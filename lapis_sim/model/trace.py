@@ -69,6 +69,8 @@ class Trace:
         self.inputs: list[Inputs] = []
         #: The rows of the jobs whose limit is only their run time, since they had none
         self.without_limit: set[int] = set()
+        #: For each row whose limit was raised to its run time, the limit that it stated
+        self.stated_limits: dict[int, float] = {}
         self.numbers: dict[str, array[float]] = {}
         #: Text where any job has it: `partition`, `features`, `group`, `reservation`, `after`
         #: for dependencies, Slurm's `raw_id`, and the `workflow` of a DAG's node

@@ -66,6 +66,8 @@ class JobScheduler(Queueing):
     )
     #: Whether jobs keep clear of the end of a drone's life, where that is known
     plans_for_lifetimes: ClassVar[bool] = False
+    #: The default of `workload.as_submitted`
+    takes_submissions: ClassVar[bool] = False
 
     @classmethod
     def complete_settings(cls, given: dict[str, Any]) -> dict[str, Any]:

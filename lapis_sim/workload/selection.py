@@ -124,6 +124,7 @@ def settle_limits(trace: Trace, kill: bool, first: int = 0) -> None:
             cut += (runtime[row] - limit[row]) * cores[row]
         else:
             assumed["limits_raised"].append(row)
+            trace.stated_limits[row] = limit[row]
             limit[row] = runtime[row]
     for name, rows in assumed.items():
         trace.assume(name, rows)

@@ -1,0 +1,1 @@
+"""The `slurm` scheduler: a model of slurmctld."""
