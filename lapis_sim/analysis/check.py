@@ -124,16 +124,20 @@ def attempts_and_runs(result: Result) -> pl.DataFrame:
 
 
 def _bookings(result: Result) -> Iterator[str]:
-    parts = result.table("allocations").select("row", "attempt", part="drone", part_cores="cores")
+    parts = result.table("allocations").select(
+        "row", "attempt", pl.exclude("job_id", "row", "attempt").name.prefix("part_")
+    )
     runs = attempts_and_runs(result).join(parts, on=["row", "attempt"], how="left")
     runs = runs.with_columns(
         _FINISH.fill_null(inf),
-        drone=pl.coalesce("part", "drone"),
+        drone=pl.coalesce("part_drone", "drone"),
         requested_cores=_CORES,
         share=pl.coalesce("part_cores", _CORES) / _CORES,
     )
     whole = pl.col("share").sum().over("row", "attempt")
-    yield from _offenders(runs, (whole - 1).abs() > 1e-9, "job {job_id} lacks some of its cores")
+    # A job that gets whole nodes may have had others, of another size, in an earlier attempt.
+    lacking = ((whole - 1).abs() > 1e-9) & (pl.col("attempt") == pl.col("attempts"))
+    yield from _offenders(runs, lacking, "job {job_id} lacks some of its cores")
     drones = result.drones
     yield from _offenders(drones, pl.col("drone").is_duplicated(), "drone {drone} appears twice")
     lives = runs.join(drones.select("drone", "up_time", "down_time"), on="drone", how="left")
@@ -149,7 +153,10 @@ def _bookings(result: Result) -> Iterator[str]:
 def _overbooking(runs: pl.DataFrame, drones: pl.DataFrame, resource: str) -> Iterator[str]:
     # Whole bytes sum exactly, where MiB with a fraction would not.
     scale = {"memory": 2**20, "disk": 2**10}.get(resource, 1)
-    amount = (pl.col(f"requested_{resource}") * scale * pl.col("share")).round().cast(pl.Int64)
+    held = pl.col(f"requested_{resource}") * pl.col("share")
+    if f"part_{resource}" in runs.columns:
+        held = pl.coalesce(f"part_{resource}", held)
+    amount = (held * scale).round().cast(pl.Int64)
     steps = pl.concat(
         [
             runs.select("job_id", "drone", time=_START, step=amount),

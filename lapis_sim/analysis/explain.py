@@ -74,7 +74,9 @@ def _story(result: Result, job: dict[str, Any]) -> str:
         lines.append(f"It ran from {span} on {lost['drone']}, and was stopped: {lost['reason']}.")
     for hold in result.holds.filter(row=job["row"]).iter_rows(named=True):
         ending = "on" if hold["end"] is None else f"to {moment(hold['end'])}"
-        lines.append(f"It was held from {moment(hold['start'])} {ending}: {hold['reason']}.")
+        name = watcher.hold_names.get(hold["reason"])
+        reason = f"{name}, {hold['reason']}" if name else hold["reason"]
+        lines.append(f"It was held from {moment(hold['start'])} {ending}: {reason}.")
     if start is not None:
         waited = job["waiting_time"]
         wait = f"after {duration(waited)}" if waited else "at once"
@@ -83,7 +85,7 @@ def _story(result: Result, job: dict[str, Any]) -> str:
         verb = "is" if job["final_state"] == "unfinished" else "was"
         lines.append(f"It {verb} {job['final_state']}: {job['reason']}.")
     lines += [f"  - {note}" for note in watcher.refusal]
-    lines += watcher.account()
+    lines += [*watcher.account(), *filter(None, [watcher.standing])]
     began = pl.col("starting_time")
     passing = result.jobs.filter(pl.col("submission_time") > submit, began < watcher.until)
     for lost in result.attempts.filter(row=job["row"]).iter_rows(named=True):
@@ -151,6 +153,8 @@ class _Watcher(Monitor):
         self._simulator, self._row, self.until = simulator, row, until
         self.job: Job | None = None
         self.refusal: list[str] = []
+        self.standing: str | None = None
+        self.hold_names = simulator.scheduler.hold_names
         self.every_event = True
         self._seconds: defaultdict[str, defaultdict[str, float]] = defaultdict(
             lambda: defaultdict(float)
@@ -159,6 +163,10 @@ class _Watcher(Monitor):
     def job_submitted(self, job: Job) -> None:
         if job.row == self._row:
             self.job = job
+
+    def job_started(self, job: Job) -> None:
+        if job is self.job:
+            self.standing = self._simulator.scheduler.standing(job)
 
     def job_ended(self, job: Job) -> None:
         if job is self.job and job.state in (REJECTED, REMOVED):
@@ -173,6 +181,8 @@ class _Watcher(Monitor):
                 break
             waits = self.job and self.job.state is WAITING
             found = hindrance(self._simulator.scheduler, self.job) if self.job and waits else None
+            if self.job and waits:
+                self.standing = self._simulator.scheduler.standing(self.job)
             if self.job and self.job.state is STARTING:
                 found = Hindrance("it had its slot, and was being set up")
             self._simulator.advance(following)

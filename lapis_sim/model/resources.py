@@ -42,6 +42,16 @@ class Resources(msgspec.Struct, eq=False, gc=False):
         return not other.named or all(dict(self.named).get(n, 0) >= a for n, a in other.named)
 
 
+def total(shares: Iterable[Resources]) -> Resources:
+    cores, memory, disk = 0, 0.0, 0.0
+    named: dict[str, float] = {}
+    for share in shares:
+        cores, memory, disk = cores + share.cores, memory + share.memory, disk + share.disk
+        for name, amount in share.named:
+            named[name] = named.get(name, 0) + amount
+    return Resources(cores, memory, disk, tuple(sorted(named.items())) if named else ())
+
+
 def describe(amounts: Mapping[str, float]) -> str:
     """Amounts in words, as in "8 cores, 4000 MiB memory"."""
     return ", ".join(

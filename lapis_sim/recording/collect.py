@@ -39,7 +39,7 @@ def collect(
         "jobs": jobs,
         "skipped": tables.skipped_table(context.trace),
         "attempts": tables.attempts_table(context),
-        "allocations": tables.allocations_table(context),
+        "allocations": tables.allocations_table(context, resources),
         "drones": tables.drones_table(context),
         "timeseries": load.table(),
         "pools": by_pool,

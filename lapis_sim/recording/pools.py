@@ -15,16 +15,10 @@ from lapis_sim.running.recorder import Columns, DroneLife
 
 def _held(context: Context, end: float) -> Iterator[tuple[Any, float]]:
     """Drones, and core-seconds that jobs held on them."""
-    recorder, cores, pieces = (
-        context.recorder,
-        context.trace.column("cores"),
-        context.trace.column("pieces"),
-    )
+    recorder, cores = context.recorder, context.trace.column("cores")
     parts: dict[tuple[int, int], list[tuple[Any, float]]] = {}
     for part in recorder.allocations:
-        parts.setdefault((part.row, part.attempt), []).append(
-            (part.drone, part.pieces / pieces[part.row])
-        )
+        parts.setdefault((part.row, part.attempt), []).append((part.drone, part.share.cores))
     earlier = Counter(attempt.row for attempt in recorder.attempts)
     runs = [(a.row, a.number, a.start, a.end, a.drone) for a in recorder.attempts]
     for row, drone in enumerate(recorder.drone):
@@ -33,8 +27,8 @@ def _held(context: Context, end: float) -> Iterator[tuple[Any, float]]:
                 (row, earlier[row] + 1, recorder.start[row], min(end, recorder.finish[row]), drone)
             )
     for row, number, start, finish, drone in runs:
-        for each, share in parts.get((row, number)) or [(drone, 1.0)]:
-            yield each, (finish - start) * cores[row] * share
+        for each, held in parts.get((row, number)) or [(drone, cores[row])]:
+            yield each, (finish - start) * held
 
 
 def lives_by_pool(context: Context, pools: Sequence[Pool]) -> dict[Pool, list[DroneLife]]:

@@ -100,14 +100,19 @@ def holds_table(context: Context) -> Columns:
     }
 
 
-def allocations_table(context: Context) -> Columns:
+def allocations_table(context: Context, resources: Collection[str]) -> Columns:
     parts = context.recorder.allocations
-    cores, pieces = context.trace.column("cores"), context.trace.column("pieces")
-    return _jobs_named(context, parts) | {
+    shares = [part.share for part in parts]
+    table = _jobs_named(context, parts) | {
         "attempt": integers(part.attempt for part in parts),
         "drone": [part.drone.name for part in parts],
-        "cores": integers(part.pieces * cores[part.row] // pieces[part.row] for part in parts),
+        "cores": integers(share.cores for share in shares),
     }
+    if "memory" in context.trace.numbers:
+        table["memory"] = floats(share.memory / MIB for share in shares)
+    for name in resources:
+        table[name] = floats(dict(share.named).get(name, 0) for share in shares)
+    return table
 
 
 def drones_table(context: Context) -> Columns:

@@ -6,11 +6,12 @@
 From any state that is not final, a job can be removed; one that holds no drone can be rejected.
 """
 
-from math import nan
+from math import gcd, nan
 from typing import Any
 
 from lapis_sim.engine.clock import Clock
 from lapis_sim.model.job import EVICTED, HELD, REMOVED, RUNNING, STARTING, WAITING, Job
+from lapis_sim.model.resources import Resources
 from lapis_sim.running.recorder import Allocation, Attempt, Hold, Recorder
 
 
@@ -50,6 +51,20 @@ class LifeCycle:
             for listener in self._listeners:
                 listener.job_released(job)
 
+    def resize(self, job: Job, held: Resources) -> None:
+        """A waiting job is about to be given this, and so counts as having requested it."""
+        trace, row = job.trace, job.row
+        if job.attempts and not job.spanned:  # its last attempt keeps the size that it had
+            before = Resources(job.cores, job.memory, job.disk, job.named)
+            self._recorder.allocations.append(Allocation(row, job.attempts, job.drone, before))
+        amounts = {f"request:{name}": 0.0 for name, _ in job.named}
+        amounts |= {f"request:{name}": amount for name, amount in held.named}
+        job.cores, job.memory, job.named = held.cores, held.memory, held.named
+        job.pieces = gcd(job.pieces, job.cores)
+        for name, amount in (amounts | {"cores": held.cores, "memory": held.memory}).items():
+            if name in trace.numbers:
+                trace.numbers[name][row] = amount
+
     def book(self, job: Job, drone: Any, spanned: tuple[Any, ...] = ()) -> None:
         """The job holds resources on its drones."""
         job.state, job.drone, job.spanned = STARTING, drone, spanned
@@ -63,8 +78,7 @@ class LifeCycle:
         recorder.drone[row] = job.drone
         recorder.running += 1
         for drone in job.spanned:
-            pieces = drone.jobs[job].cores * job.pieces // job.cores
-            recorder.allocations.append(Allocation(row, job.attempts, drone, pieces))
+            recorder.allocations.append(Allocation(row, job.attempts, drone, drone.jobs[job]))
         for listener in self._listeners:
             listener.job_started(job)
 

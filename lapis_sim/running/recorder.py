@@ -10,6 +10,7 @@ import msgspec
 from lapis_sim.engine.clock import Clock
 from lapis_sim.model.assumptions import Assumptions
 from lapis_sim.model.job import UNFINISHED
+from lapis_sim.model.resources import Resources
 from lapis_sim.model.trace import missing
 from lapis_sim.running.listener import Listener
 
@@ -34,7 +35,7 @@ class Allocation(NamedTuple):
     row: int
     attempt: int
     drone: Any
-    pieces: int
+    share: Resources
 
 
 class Hold(msgspec.Struct):

@@ -20,7 +20,7 @@ from lapis_sim.model.resources import Resources
 from lapis_sim.parts import limits
 from lapis_sim.parts.assembly import Parts
 from lapis_sim.parts.gates.gates import Gates
-from lapis_sim.parts.placement.pieces import NoMatch, Placement
+from lapis_sim.parts.placement.pieces import NoMatch, Placement, shares_of
 from lapis_sim.parts.settings import PartSettings
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.arrivals import Arrivals
@@ -68,6 +68,8 @@ class JobScheduler(Queueing):
     plans_for_lifetimes: ClassVar[bool] = False
     #: The default of `workload.as_submitted`
     takes_submissions: ClassVar[bool] = False
+    #: For `explain`: what the batch system itself calls each reason for a hold
+    hold_names: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
     def complete_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -197,6 +199,8 @@ class JobScheduler(Queueing):
     def start(self, job: Job, drone: Placement, share: Resources | None = None) -> None:
         """Start a waiting job on a drone, or on several: `{drone: pieces, ...}`.
 
+        For parts that are not equal, give `Resources` in place of each number of pieces.
+
         :param share: what the job holds on its one drone, if that is more than it requested
         :raises PolicyError: if the job does not wait, does not fit, or is not allowed there
         """
@@ -253,7 +257,7 @@ class JobScheduler(Queueing):
             self._life.book(job, drone)
         else:
             self._check(job, validation.fault_of_pieces(job, drone))
-            shares = {each: job.portion(count, job.pieces) for each, count in drone.items()}
+            shares = shares_of(job, drone)
             self._check(job, validation.fault_of_room(shares, self._drones))
             if job.conditions is not None:
                 self._meet_conditions(job, {each: shares[each].cores for each in shares})
@@ -353,6 +357,10 @@ class JobScheduler(Queueing):
         """For `explain`: why the policy does not start the job on the drones that have room now."""
         if roomy and self.interval:
             return Hindrance("there was room, but the next scheduling cycle had not come")
+        return None
+
+    def standing(self, job: Job) -> str | None:
+        """For `explain`: what the job's priority is made of, now or at its start."""
         return None
 
     def why_refused(self, job: Job) -> list[str]:

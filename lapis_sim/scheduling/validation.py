@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 
 from lapis_sim.model.job import Job
-from lapis_sim.model.resources import Resources, describe
+from lapis_sim.model.resources import Resources, describe, total
 from lapis_sim.parts.assembly import Parts
 from lapis_sim.pools.drone import Drone
 
@@ -12,6 +12,10 @@ def fault_of_pieces(job: Job, placement: object) -> str | None:
     if not isinstance(placement, Mapping):
         return f"{placement!r} is neither a drone nor {{drone: pieces}}"
     counts = list(placement.values())
+    if counts and all(isinstance(share, Resources) and share.cores > 0 for share in counts):
+        whole = total(counts)
+        is_whole = whole.cores == job.cores and whole.covers(job)
+        return None if is_whole else f"its shares add up to {describe(whole.as_dict())}"
     if not all(type(count) is int and count > 0 for count in counts) or sum(counts) != job.pieces:
         return f"it has {job.pieces} piece(s), not {counts}"
     return None

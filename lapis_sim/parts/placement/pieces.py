@@ -3,16 +3,24 @@
 from collections.abc import Iterable, Mapping
 
 from lapis_sim.model.job import Job
+from lapis_sim.model.resources import Resources
 from lapis_sim.pools.drone import Drone
 
-#: A drone, or for each of several the number of the job's pieces that it takes
-Placement = Drone | Mapping[Drone, int]
+#: A drone, or for each of several the number of the job's pieces that it takes, or else its share
+Placement = Drone | Mapping[Drone, int] | Mapping[Drone, Resources]
 #: Drones in order of preference, each with the number of pieces that it has room for
 Rooms = Iterable[tuple[Drone, int]]
 
 
 class NoMatch(Exception):
     """A job could not be matched to any drone."""
+
+
+def shares_of(job: Job, parts: Mapping[Drone, int | Resources]) -> dict[Drone, Resources]:
+    return {
+        drone: part if isinstance(part, Resources) else job.portion(part, job.pieces)
+        for drone, part in parts.items()
+    }
 
 
 def spread(job: Job, drones: Iterable[Drone]) -> Placement | None:
