@@ -144,6 +144,8 @@ class TraceFile:
     columns: Mapping[str, str] = field(default_factory=dict)
     #: For a trace that we wrote, the origin of the one that it was made from
     made_from: str | None = None
+    #: In place of `converter` under `workload.as_submitted`, where that makes a difference
+    as_submitted: Callable[[], Converter] | None = None
 
     def __post_init__(self) -> None:
         self.stamp = stamp(self.path)

@@ -22,11 +22,14 @@ class Times(NamedTuple):
     ends: Sequence[float]
 
 
-def skip_unset(jobs: JobRecords, submits: Sequence[float], starts: Sequence[float]) -> None:
+def unset_starts(submits: Sequence[float], starts: Sequence[float]) -> list[int]:
     """A time that was never set is written as 0, as -1, or as 1970 in some time zone."""
     early = [i for i, start in enumerate(starts) if start < _DAY and start < submits[i]]
-    never = [i for i in early if starts[i] <= 0 or submits[i] > _SURELY_A_DATE]
-    jobs.skip(never, "it never started", work=False)
+    return [i for i in early if starts[i] <= 0 or submits[i] > _SURELY_A_DATE]
+
+
+def skip_unset(jobs: JobRecords, submits: Sequence[float], starts: Sequence[float]) -> None:
+    jobs.skip(unset_starts(submits, starts), "it never started", work=False)
     lacking = [i for i, time in enumerate(submits) if time < _DAY and starts[i] > _SURELY_A_DATE]
     jobs.skip(lacking, "its submit time was never set")
 
@@ -118,5 +121,6 @@ def _changes(first: Sequence[float], later: Sequence[float], took: float) -> dic
         "runtime": end - start if isnan(took) else nan,
         "held_as_recorded": arrival - submit,
         "begin": arrival - submit,
+        "queued_until": end - submit,
     }
     return {name: change for name, change in changes.items() if not isnan(change)}

@@ -36,7 +36,10 @@ class Steps:
         written = batch.texts("JobID" if "JobID" in batch else "JobIDRaw")
         self._fractions = self._fractions and not any(map(str.isdigit, written))
         ids = list(whole_ids(written))
-        steps = {index for index, name in enumerate(ids) if "." in name or "," in name}
+        # The tasks of an array that never started share a record, as in `8_[2,5-9]`.
+        steps = {
+            i for i, name in enumerate(ids) if ("." in name or "," in name) and "[" not in name
+        }
         zeros = [] if ids == written else _with_zero_fraction(written, ids)
         users = batch.texts("User")
         filled = (name for name in _OF_JOBS if name in batch and any(batch.texts(name)))

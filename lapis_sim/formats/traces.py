@@ -28,6 +28,7 @@ class Reading:
     where: Mapping[str, Sequence[object]] = field(default_factory=dict)
     skip_bad: bool = False
     timezone: str | None = None
+    as_submitted: bool = False
 
 
 def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
@@ -54,7 +55,7 @@ def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
             raise InputError(f"workload.where: the trace has no column {name!r}; {hint}")
     if len(set(trace.ids)) < len(trace) or isnan(sum(trace.column("submit"))):
         parts = join_parts(trace, [file.origin for file in files])
-        _leave_out(trace, parts | repeats.among(trace, parts))
+        trace.leave_out(parts | repeats.among(trace, parts))
     trace.numbers.pop("log", None)
     if len(trace) and any(each.assumed_utc for each in dates) and clocks_may_change(*_span(trace)):
         trace.warnings.append(
@@ -62,13 +63,6 @@ def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
             "trace; give workload.timezone"
         )
     return trace
-
-
-def _leave_out(trace: Trace, reasons: Mapping[int, str]) -> None:
-    for row, reason in sorted(reasons.items()):
-        trace.skip([row], reason)
-    if reasons:
-        trace.take([row for row in range(len(trace)) if row not in reasons])
 
 
 def _span(trace: Trace) -> tuple[float, float]:
@@ -81,7 +75,8 @@ def _span(trace: Trace) -> tuple[float, float]:
 def _read_file(
     trace: Trace, file: TraceFile, number: int, dates: Dates, reading: Reading, repeats: Repeats
 ) -> None:
-    before, real_ads, to_jobs = 0, False, file.converter()
+    converter = (file.as_submitted if reading.as_submitted else None) or file.converter
+    before, real_ads, to_jobs = 0, False, converter()
     names: set[str] = set()
     hours = RepeatedHours(len(trace))
     for batch in file.read():

@@ -8,7 +8,7 @@ import msgspec
 
 from lapis_sim.formats.condor_jobs import REMOVED
 from lapis_sim.formats.file_lists import as_file_list
-from lapis_sim.formats.job_records import TraceFile
+from lapis_sim.formats.job_records import TraceFile, first_positive
 from lapis_sim.formats.swf import FIELDS
 from lapis_sim.formats.swf_out import numbered, swf_text
 from lapis_sim.model.resources import KIB, MIB
@@ -85,7 +85,8 @@ def as_json(trace: Trace, first: TraceFile) -> Iterator[str]:
     columns["dependency"] = [
         text or None for text in trace.labels.get("after") or [""] * len(trace)
     ]
-    begins = zip(submits, trace.column("begin"), strict=True)
+    delays = first_positive(trace.column("begin"), trace.column("recorded_hold"))
+    begins = zip(submits, delays, strict=True)
     columns["begintime"] = [submit + delay if delay > 0 else None for submit, delay in begins]
     columns["inputfiles"] = [as_file_list(files) or None for files in trace.inputs]
     if "remoteusercpu" not in columns:

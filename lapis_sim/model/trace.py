@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
 from copy import copy
-from math import inf, nan
+from math import inf, isnan, nan
 from pathlib import Path
 from struct import pack
 from sys import intern
@@ -50,6 +50,10 @@ class Trace:
     - `nodes`: on how many drones it must run
     - `begin`: for so many seconds after the submit it is held
     - `held_as_recorded`: the same, for a dependency on a job that is not in the run
+    - `recorded_hold`: the same, where nothing in the record tells why it became eligible so late
+    - `array`, `throttle`: a number that the tasks of an array share, and how many may wait or run
+    - `requeue_delay`: it is held for so long after the end of the attempt before it
+    - `still_pending`: 1 if its `removal` is only the end of the record
     - `removal`, `recorded_end`: so many seconds after the submit it was removed, or left the queue
     - `last_hold`: from then on a removed job was held, as far as its own record shows
     - `holds`: how often it was held
@@ -73,7 +77,7 @@ class Trace:
         self.stated_limits: dict[int, float] = {}
         self.numbers: dict[str, array[float]] = {}
         #: Text where any job has it: `partition`, `features`, `group`, `reservation`, `after`
-        #: for dependencies, Slurm's `raw_id`, and the `workflow` of a DAG's node
+        #: for dependencies, Slurm's `raw_id`, `qos` and `submission`, and a DAG node's `workflow`
         self.labels: dict[str, list[str]] = {}
         #: The records of DAGs and job factories, skipped ones too, and the steps made of them
         self.members: dict[Place, Member] = {}
@@ -205,6 +209,20 @@ class Trace:
             Skipped(paths[int(file[row])], int(line[row]), self.ids[row], reason, self.work(row))
             for row in rows
         )
+
+    def leave_out(self, reasons: Mapping[int, str]) -> None:
+        """Report these rows as not simulated, and remove them."""
+        for row, reason in sorted(reasons.items()):
+            self.skip([row], reason)
+        if reasons:
+            self.take([row for row in range(len(self)) if row not in reasons])
+
+    def enter(self, name: str, values: Mapping[int, float]) -> None:
+        """Values by their rows. No column is made for nothing, so that its part costs nothing."""
+        if name in self.numbers or not all(map(isnan, values.values())):
+            column = self.numbers[name] = self.column(name)
+            for row, value in values.items():
+                column[row] = value
 
     def work(self, row: int) -> float:
         """In core-hours; 0 if the record does not say."""

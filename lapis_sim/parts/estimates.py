@@ -4,6 +4,7 @@ from collections import deque
 
 from lapis_sim.model.job import Job
 from lapis_sim.settings import plugins
+from lapis_sim.workload.removed import SHORTEST
 
 BUILT_IN = {
     "requested": f"{__name__}:Estimator",
@@ -30,7 +31,7 @@ class Estimator:
 
 class Exact(Estimator):
     def estimate(self, job: Job) -> float:
-        return min(job._runtime, job.limit)
+        return min(job._runtime or SHORTEST, job.limit)
 
 
 class LastTwo(Estimator):

@@ -1,6 +1,7 @@
 """How jobs get into a scheduler's queue, in what order they stand, and how they leave it."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from math import inf
 from typing import ClassVar, NoReturn
 
@@ -127,7 +128,8 @@ class Queueing(Passes):
                 refusal = self._parts.refusal(job)
             if refusal:
                 # One that never ran in the record either is no fault of these pools.
-                never_ran = not job.trace.number("runtime", job.row)
+                number = partial(job.trace.number, row=job.row)
+                never_ran = not number("runtime") and number("removal") >= 0
                 return (self.remove_job if never_ran else self.reject)(job, refusal)
             if self._has_gates and (reason := self._parts.gates.reason(job)):
                 return self._life.hold(job, reason)

@@ -5,8 +5,8 @@ from math import inf, nan
 from lapis_sim.model.flows import RecordedHold
 from lapis_sim.model.trace import Trace
 
-#: A limit must be positive, however soon the job was removed
-_SHORTEST = 1.0
+#: A limit must be positive, however soon the job ended
+SHORTEST = 1.0
 
 
 def removed_rows(trace: Trace) -> list[int]:
@@ -39,13 +39,18 @@ def settle_removals(trace: Trace, follows: bool) -> None:
     trace.assume("jobs_with_removal_not_applied", others)
     if not followed:
         del trace.numbers["removal"]
-    if never_ran := {row for row in others if not runs[row]}:
-        trace.skip(sorted(never_ran), "no positive wall-clock time")
-        trace.take([row for row in range(len(trace)) if row not in never_ran])
+    of_slurm = trace.labels.get("submission")
+    trace.leave_out(
+        {
+            row: "it never started" if of_slurm and of_slurm[row] else "no positive wall-clock time"
+            for row in others
+            if not runs[row]
+        }
+    )
 
 
 def fill_in_limits(trace: Trace) -> None:
     """A removed job without a limit gets the longest that it could run."""
     for row in trace.without_limit.intersection(removed_rows(trace)):
         limits = trace.numbers["limit"]
-        limits[row] = max(limits[row], trace.numbers["removal"][row], _SHORTEST)
+        limits[row] = max(limits[row], trace.numbers["removal"][row], SHORTEST)

@@ -16,7 +16,7 @@ from lapis_sim.model.trace import Trace
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
 from lapis_sim.workload.access import attach_files
-from lapis_sim.workload.removed import fill_in_limits, settle_removals
+from lapis_sim.workload.removed import SHORTEST, fill_in_limits, settle_removals
 from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.setup import split_off_setup
 
@@ -28,8 +28,13 @@ def load_trace(
     cache: TraceCache | None = None,
 ) -> Trace:
     read = cache.read if cache else read_traces
-    trace = read(files, Reading(settings.where, settings.bad_records == "skip", settings.timezone))
+    skips_bad, as_submitted = settings.bad_records == "skip", bool(settings.as_submitted)
+    trace = read(files, Reading(settings.where, skips_bad, settings.timezone, as_submitted))
     _follow_dependencies(trace, settings.dependencies)
+    if "submission" in trace.labels:
+        from lapis_sim.workload.submitted import replay_as_submitted
+
+        replay_as_submitted(trace, settings.dependencies)
     zone = time_zone(settings.timezone) if settings.timezone else None
     if settings.event_log:
         from lapis_sim.workload.logged import apply_event_logs
@@ -64,6 +69,8 @@ def _follow_dependencies(trace: Trace, follows: bool) -> None:
         trace.labels.pop("after", None)
     rows = list(compress(count(), trace.labels.get("after", ())))
     trace.retract("jobs_with_dependencies_not_followed", rows)
+    if "submission" in trace.labels:  # those jobs all do
+        return
     if rows and "held_as_recorded" in trace.numbers:
         submit, held = trace.numbers["submit"], trace.numbers["held_as_recorded"]
         for row in rows:
@@ -103,7 +110,7 @@ def _scale(trace: Trace, settings: Workload, zone: tzinfo | None) -> None:
     density, start = settings.density, settings.start
     trace.epoch = date - start
     submit = trace.numbers["submit"] = array("d", [start + (t - first) * density for t in submit])
-    for name in {"begin", "held_as_recorded"} & trace.numbers.keys():
+    for name in {"begin", "held_as_recorded", "recorded_hold"} & trace.numbers.keys():
         trace.numbers[name] = array("d", [delay * density for delay in trace.numbers[name]])
     if submit and submit[-1] > bounds.TIME:
         raise InputError(f"workload.density stretches the trace past {bounds.TIME:g} seconds")
@@ -118,7 +125,7 @@ def settle_limits(trace: Trace, kill: bool, first: int = 0) -> None:
     ]:
         if not 0 < limit[row] <= bounds.TIME:
             assumed["limits_missing"].append(row)
-            limit[row] = runtime[row]
+            limit[row] = runtime[row] or SHORTEST
         elif kill:
             assumed["jobs_cut_at_limit"].append(row)
             cut += (runtime[row] - limit[row]) * cores[row]

@@ -64,6 +64,12 @@ class Dependencies:
                 ] * bool(rows)
         return Dependency(terms, "?" in text, incomplete)
 
+    def on_attempt_before(self, row: int, delay: float) -> Dependency:
+        """The attempts of a requeued job have their rows next to each other."""
+        ids = self._trace.ids
+        is_there = row > 0 and ids[row - 1] == ids[row]
+        return Dependency([_Term("afterany", [row - 1], delay)] * is_there, False, not is_there)
+
     def _index(self) -> None:
         trace = self._trace
         raw = trace.labels.get("raw_id")

@@ -41,9 +41,9 @@ class Removals(Listener):
             return
         clock = self._context.clock
         job._runtime = (max(self._times[job.row] - clock.time, 0.0) + _MARGIN) * job.speed
-        if self._is_reserved:
-            end = clock.time + job.limit / job.speed
-            clock.call_at(end, END, partial(self._give_up, job), job.attempts)
+        if self._is_reserved or job.label("submission"):
+            if (end := clock.time + job.limit / job.speed) < self._times[job.row] + _MARGIN:
+                clock.call_at(end, END, partial(self._give_up, job), job.attempts)
         elif not self._kills or job.row in self._context.trace.without_limit:
             job.limit = max(job.limit, job._runtime)
 
@@ -52,8 +52,10 @@ class Removals(Listener):
             self._context.clock.cancel(self._timers.pop(job.row))
 
     def _fall_due(self, job: Job) -> None:
-        self._remove(job, _REASON)
+        is_pending = job.trace.number("still_pending", job.row) > 0
+        self._remove(job, "still pending when sacct ran" if is_pending else _REASON)
 
     def _give_up(self, job: Job, attempt: int) -> None:
         if job.state is RUNNING and job.attempts == attempt:
-            self._remove(job, "removed in the record, and its reservation is over")
+            bound = "reservation" if self._is_reserved else "time limit"
+            self._remove(job, f"removed in the record, and its {bound} is over")

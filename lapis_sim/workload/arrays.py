@@ -1,0 +1,69 @@
+"""The tasks of Slurm's job arrays, and their throttles."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+
+from lapis_sim.model.trace import Trace
+from lapis_sim.workload.requeues import LONGEST_PAUSE
+
+_PENDING = re.compile(r"(\d+)_\[([^%\]]*)(?:%([0-9]{1,9}))?\]?")
+_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?")
+#: Slurm's own bound
+_MOST_TASKS = 4_000_001
+
+
+def split_pending_tasks(trace: Trace) -> None:
+    """Tasks that never started share a record, as in `8_[2-9%2]`. Each gets a row."""
+    names: dict[int, list[str]] = {}
+    for row in [row for row, name in enumerate(trace.ids) if "_[" in name]:
+        if not (trace.labels["submission"][row] and (found := _PENDING.fullmatch(trace.ids[row]))):
+            continue
+        ranges = list(map(_RANGE.fullmatch, found[2].split(",")))
+        tasks = [range(int(r[1]), int(r[2] or r[1]) + 1, int(r[3] or 1)) for r in ranges if r]
+        if found[3]:
+            trace.numbers["throttle"][row] = int(found[3])
+        if 0 < sum(map(len, tasks)) <= _MOST_TASKS:
+            names[row] = [f"{found[1]}_{task}" for each in tasks for task in each]
+        if row not in names or not all(ranges):  # sacct cuts a long list short
+            trace.assume("jobs_with_task_list_cut_short", [row])
+    if names:
+        each_row = [names.get(row) or [name] for row, name in enumerate(trace.ids)]
+        trace.take([row for row, its_names in enumerate(each_row) for _ in its_names])
+        trace.ids = [name for its_names in each_row for name in its_names]
+
+
+def find_arrays(trace: Trace) -> list[list[int]]:
+    """The rows of each. Ids that have come round are told apart by their submits."""
+    clusters, submits = trace.labels.get("cluster"), trace.numbers["submit"]
+    by_id: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for row in [row for row, name in enumerate(trace.ids) if "_" in name]:
+        if trace.labels["submission"][row]:
+            cluster = clusters[row] if clusters else ""
+            by_id[cluster, trace.ids[row].partition("_")[0], trace.owners[row]].append(row)
+    arrays: list[list[int]] = []
+    until = trace.numbers["queued_until"]
+    for rows in by_id.values():
+        left = -1.0
+        for row in sorted(rows, key=submits.__getitem__):
+            if submits[row] > left + LONGEST_PAUSE or left < 0:
+                arrays.append([])
+            arrays[-1].append(row)
+            left = max(left, submits[row] + max(0.0, until[row]))
+    return arrays
+
+
+def find_throttle(trace: Trace, rows: Sequence[int]) -> float:
+    """0 if the array shows none. It may have been raised, so it is at least what ran at once."""
+    stated = [throttle for row in rows if (throttle := trace.numbers["throttle"][row]) >= 0]
+    if not stated:
+        return 0.0
+    names = "submit", "held_as_recorded", "recorded_wait", "runtime"
+    submits, held, waits, runs = (trace.numbers[name] for name in names)
+    changes = []
+    for row in rows:
+        if waits[row] >= 0 and runs[row] > 0:
+            start = submits[row] + held[row] + waits[row]
+            changes += [(start, 1), (start + runs[row], -1)]
+    return max(*stated, max(accumulate(change for _, change in sorted(changes)), default=0))
