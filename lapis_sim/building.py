@@ -11,6 +11,7 @@ import msgspec
 from lapis_sim.engine.clock import Process
 from lapis_sim.engine.events import Event, repeat
 from lapis_sim.engine.streams import RandomStreams
+from lapis_sim.formats.pool_files import Configure
 from lapis_sim.formats.trace_files import open_traces
 from lapis_sim.formats.traces import TraceCache
 from lapis_sim.model.assumptions import Assumptions
@@ -27,6 +28,7 @@ from lapis_sim.running.progress import Progress
 from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling import registry
 from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.slurm import in_scenario
 from lapis_sim.settings import plugins
 from lapis_sim.support.errors import InputError, suggest
 from lapis_sim.support.process_state import rare_collections
@@ -35,6 +37,7 @@ from lapis_sim.workload.selection import load_trace
 
 if TYPE_CHECKING:
     from lapis_sim.exports.findings import Findings
+    from lapis_sim.scheduling.slurm.site_files import SiteFiles
 
 #: An `async def` that takes the simulator
 ProcessFunction = Callable[[Any], Process]
@@ -60,8 +63,11 @@ class Setup:
         self.trace_files = files = open_traces(scenario.workload.files, scenario.workload.columns)
         #: What Python code added to the run, which `scenario.toml` therefore lacks
         self._added: list[str] = []
+        self._warnings: list[str] = []
         self.scheduler = self._build_scheduler(scheduler, files[0].origin)
-        assumptions = Assumptions()
+        site_files: SiteFiles | None = getattr(self.scheduler, "site_files", None)
+        configure = self._take_slurm_nodes(site_files)
+        scenario, assumptions = self.scenario, Assumptions()
         pools, self._data = dict(scenario.pools), scenario.data
         if hasattr(self.scheduler, "build_grid") != (scenario.grid is not None):
             raise InputError("a [grid] table and the scheduler `grid` go together")
@@ -70,7 +76,7 @@ class Setup:
 
             random = RandomStreams(scenario.seed).stream("grid/topology")
             pools, self._data = lay_out(scenario.grid, pools, self._data, random)
-        machines = read_machines(pools, assumptions)
+        machines = read_machines(pools, assumptions, configure)
         if scenario.procs is not None and not all(pools[name].dynamic for name in machines):
             raise InputError("the machine comes from `procs` or from static pools, not from both")
         workload = scenario.workload
@@ -79,11 +85,16 @@ class Setup:
             workload = msgspec.structs.replace(workload, as_submitted=as_submitted)
         with rare_collections():
             trace = load_trace(files, workload, RandomStreams(scenario.seed), traces)
+        if site_files:
+            undated = msgspec.structs.replace(workload, start_date=None)
+            again = partial(load_trace, files, undated, RandomStreams(scenario.seed), traces)
+            site_files.read_date = in_scenario.date_reader(workload, trace, again)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
         self.context = Context(
             trace, scenario.seed, kill_over, scenario.monitor_interval, scenario.stall_horizon
         )
         self.context.recorder.assumptions.add(assumptions)
+        self.context.recorder.warnings += self._warnings
         self._late_submits = follow_record(
             self.context, scenario.workload, self.scheduler.remove_job, scenario.grid is not None
         )
@@ -137,7 +148,11 @@ class Setup:
         self, chosen: registry.SchedulerFactory | JobScheduler | None, origin: str
     ) -> JobScheduler:
         given = dict(self.scenario.scheduler)
-        name = given.pop("name", "grid" if self.scenario.grid else registry.DEFAULTS[origin])
+        conf = None if given.get("config") else in_scenario.conf_among(self.scenario.pools.values())
+        is_slurm = bool(in_scenario.slurm_files(given))
+        usual = "slurm" if conf or is_slurm else registry.DEFAULTS[origin]
+        name = given.pop("name", "grid" if self.scenario.grid else usual)
+        of_machine: dict[str, Any] = {}
         if isinstance(chosen, JobScheduler):
             if given or hasattr(chosen, "context"):
                 raise InputError("a ready scheduler serves one run, and takes no scenario settings")
@@ -146,14 +161,37 @@ class Setup:
         else:
             name = name if chosen is None else registry.name_of(chosen)
             factory = chosen or registry.find_scheduler(name)
-            lacking = set(self.scenario.filled_in) - registry.defaults_of(factory).keys()
+            taken = registry.defaults_of(factory).keys()
+            if taken >= set(in_scenario.LISTINGS):
+                given |= {"config": (conf,)} if conf else {}
+            elif is_slurm and (name in registry.BUILT_IN or "config" not in taken):
+                of_machine["config"] = given.pop("config")
+                given = {key: given[key] for key in given if key not in in_scenario.LISTINGS}
+                self._warnings.append(f"`{name}` takes only the nodes from Slurm's configuration")
+            lacking = set(self.scenario.filled_in) - taken
             given = {key: value for key, value in given.items() if key not in lacking}
             scheduler, settings = registry.build_scheduler(factory, given)
-        filled_in = {*self.scenario.filled_in, *(settings.keys() - given.keys())} & settings.keys()
+        unchosen = {*self.scenario.filled_in, *(settings.keys() - given.keys())}
+        settings |= of_machine
+        filled_in = {key for key in unchosen if settings.get(key) is not None}
         self.scenario = msgspec.structs.replace(
             self.scenario, scheduler={"name": name, **settings}, filled_in=tuple(sorted(filled_in))
         )
         return scheduler
+
+    def _take_slurm_nodes(self, site_files: "SiteFiles | None") -> Configure | None:
+        """A Slurm configuration gives the machine if nothing else does, and bears on its nodes."""
+        scenario = self.scenario
+        if site_files:
+            config = site_files.config
+        elif paths := in_scenario.slurm_files(scenario.scheduler):
+            config = in_scenario.read_files(paths)
+        else:
+            return None
+        has_machine = scenario.pools or scenario.procs or scenario.grid
+        if not has_machine and (file := in_scenario.node_file(config)):
+            self.scenario = scenario.replace({"pools.slurm.file": file})
+        return site_files.machine if site_files else config.with_nodes_of
 
     def add_pool(
         self, pool: Pool | PoolGroup, controller: Controller = "queue", **settings: Any

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import date
+from datetime import date, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeGuard
 
@@ -24,6 +24,7 @@ from lapis_sim.parts.settings import (
 from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.recording.settings import Monitoring, ResultSettings
 from lapis_sim.scheduling import registry
+from lapis_sim.scheduling.slurm import in_scenario
 from lapis_sim.settings.typed import (
     CodeName,
     FilePath,
@@ -45,17 +46,19 @@ FORMAT = 2
 STUDY_TABLES = ("sweep", "cases", "study")
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+#: The files that a scheduler takes beside its configuration
+_BESIDE_CONFIG = ("userprio", *in_scenario.LISTINGS)
 #: The scheduler's other settings are checked against its class, when that is known.
 _SCHEDULER_PATHS: dict[str, Any] = {
     "name": CodeName,
     "estimates": CodeName,
     "config": tuple[FilePath, ...] | None,
-    "userprio": FilePath | None,
+    **dict.fromkeys(_BESIDE_CONFIG, FilePath | None),
 }
 #: Tables whose keys are users' names, and so keep their spelling
 _NAMED_TABLES = frozenset(
     "pools attributes where priority_factors groups score_parameters set links storages sites "
-    "files columns users shares concurrency".split()
+    "files columns users shares concurrency partitions nodes accounts qoses".split()
 )
 
 
@@ -184,7 +187,12 @@ class Scenario(Settings, frozen=True, kw_only=True):
         """The files that the scenario names, its code among them."""
         texts = _texts(self.to_dict() | {"monitoring": None})
         paths = (text.rpartition(":")[0] if ".py:" in text else text for text in texts)
-        return {Path(path) for path in paths if os.path.isabs(path) and os.path.isfile(path)}
+        named = {Path(path) for path in paths if os.path.isabs(path) and os.path.isfile(path)}
+        pools = (pool.file for pool in self.pools.values())
+        confs = named.intersection(
+            map(Path, filter(None, (*(self.scheduler.get("config") or ()), *pools)))
+        )
+        return named.union(*map(in_scenario.included_by, confs))
 
     def replace(
         self, changes: Mapping[str, Any], folder: Path = Path(), whole: Container[str] = ()
@@ -204,13 +212,24 @@ class Scenario(Settings, frozen=True, kw_only=True):
             )
             tables["scheduler"] = self._settings_for(tables["scheduler"], name, folder)
         if "scheduler.config" in chosen:  # what the old one gave must not go before the new
-            for key in set(tables["filled_in"]) - {"userprio"}:
+            for key in set(tables["filled_in"]) - set(_BESIDE_CONFIG):
                 tables["scheduler"].pop(key, None)
         for key, value in changes.items():
             if key in whole:
                 _assign(tables, key, None)
             _assign(tables, key, value)
-        return self.from_dict(tables, folder)
+        changed = self.from_dict(tables, folder)
+        return self._moving_nodes_to(changed) if "scheduler.config" in chosen else changed
+
+    def _moving_nodes_to(self, changed: "Scenario") -> "Scenario":
+        """The pool that one Slurm configuration gave is then that of the other."""
+        old, pools = self.scheduler.get("config") or (), changed.pools
+        given = [n for n, pool in self.pools.items() if pool.file in old and n in pools]
+        if given and (paths := in_scenario.slurm_files(changed.scheduler)):
+            file = in_scenario.node_file(in_scenario.read_files(paths))
+            moved = [name for name in given if file and pools[name].file in old]
+            return changed.replace({"pools": {name: {"file": file} for name in moved}})
+        return changed
 
     def _settings_for(self, own: dict[str, Any], name: Any, folder: Path) -> dict[str, Any]:
         """Another scheduler gets the settings that were chosen, less defaults that it lacks."""
@@ -248,10 +267,12 @@ def build_with_findings(
     filled_in = [key.partition(".")[2] for key in keys if key.startswith("scheduler.")]
     built = Scenario.build(Scenario.from_dict(keys | {"filled_in": filled_in}), **flags)
     if not built.workload.files:
-        advice = "add the output of `condor_history -long`, or give --jobs"
+        advice = "add the output of `condor_history -long` or of sacct, or give --jobs"
         raise InputError(found.lacking("jobs", advice))
     if not (built.pools or built.procs or built.grid):
-        advice = "add the output of `condor_status -long`, or give --pool or --procs"
+        advice = (
+            "add the output of `condor_status -long` or a slurm.conf, or give --pool or --procs"
+        )
         raise InputError(found.lacking("machines", advice))
     for key, cause in found.undecided.items():
         table, _, name = key.partition(".")
@@ -302,7 +323,7 @@ def _assign(tables: dict[str, Any], key: str, value: Any) -> None:
 def _merge(tables: dict[str, Any], path: list[str], value: Any) -> None:
     name, *rest = path
     if not rest and not isinstance(value, Mapping):
-        tables[name] = value.isoformat() if isinstance(value, date) else value
+        tables[name] = value.isoformat() if isinstance(value, date | time) else value
         return
     if not isinstance(tables.get(name), dict):
         tables[name] = {"name": tables[name]} if name == "scheduler" and name in tables else {}

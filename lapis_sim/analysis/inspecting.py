@@ -46,7 +46,8 @@ def inspect_file(path: str | os.PathLike[str], settings: Mapping[str, Any] | Non
                 raise  # its header gives a machine, but it is a trace
             facts = list(_pool(Path(path)))
         except InputError as as_pool:
-            raise as_pool if "looks like a pool" in str(as_trace) else as_trace from None
+            is_pool = "looks like a pool" in str(as_trace) or "a slurm.conf" in str(as_trace)
+            raise as_pool if is_pool else as_trace from None
     return labelled(facts)
 
 

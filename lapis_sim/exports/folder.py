@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from lapis_sim.exports import htcondor
+from lapis_sim.exports import htcondor, slurm
 from lapis_sim.exports.findings import Findings
 from lapis_sim.formats.detect import start_of
 from lapis_sim.formats.lookalikes import refuse_lookalike
@@ -13,7 +13,7 @@ from lapis_sim.support.errors import InputError
 
 #: Each gets the start of every file, and takes or leaves those that it knows. The first that
 #: finds jobs has the folder.
-_SYSTEMS = (htcondor.sort_files,)
+_SYSTEMS = (htcondor.sort_files, slurm.sort_files)
 
 
 def read_folder(folder: Path) -> Findings:
@@ -63,7 +63,7 @@ def _sorted(folder: Path, starts: Mapping[Path, str]) -> Findings:
 def _what_else(path: Path, start: str) -> str:
     try:
         if open_trace(path).origin != "htcondor":
-            return "a trace of another system than HTCondor; give it with --jobs"
+            return "a trace of another kind than this folder's; give it with --jobs"
     except InputError:
         pass
     try:

@@ -9,7 +9,9 @@ _HISTORY = "export the jobs with `condor_history -long`"
 _STATUS = "export the machines with `condor_status -long`"
 _CONDOR = "export with -long or -json"
 _SACCT = "export the jobs with `sacct --allusers --allocations --parsable2`"
-_NODES = "give the machine by --procs, or by a table with Count and TotalSlotCPUs"
+_NODES = "give the slurm.conf, or the output of `scontrol show nodes`"
+_SITE = "give it as scheduler.config, or with --pool"
+_LISTING = "give it as scheduler.associations, scheduler.qos or scheduler.reservations"
 _EVENTS = f"give it as workload.event_log, and {_HISTORY}"
 _TABLE = "save it as CSV, and name its columns in workload.columns"
 #: A pattern for the start of the file, what it shows, and what to do
@@ -30,14 +32,14 @@ _KINDS = [
     (r"^(Name|Machine) +(OpSys +Arch|Platform)", "the short listing of condor_status", _STATUS),
     (r"^\d\d/\d\d/\d\d [\d:.]+ (\(pid:\d+\) |[-*]{5})", "a log of an HTCondor daemon", _HISTORY),
     (r"^# Configuration from machine", "an HTCondor configuration", "give it as scheduler.config"),
-    (r'\A\s*\{(?s:.)*"(slurm|meta)"\s*:\s*\{', "the output of `sacct --json`", _SACCT),
     (r"^JobId=\d+ ", "the output of `scontrol show job`, or a job completion log", _SACCT),
-    (r"^\s*(NodeName|PartitionName)=", "a slurm.conf, or the output of scontrol", _NODES),
+    (r"^\s*(NodeName|PartitionName)=", "a slurm.conf, or the output of scontrol", _SITE),
     (r"^(?=.*\bJOBID\b).*\b(NODELIST\(REASON\)|ST|TIME_LIMI?T?)\b", "the output of squeue", _SACCT),
     (r"^(?=.*\bJOBID\b).*\bFAIRSHARE\b", "the output of sprio", _SACCT),
     (r"^(?=.*\b(NODELIST|HOSTNAMES)\b).*\b(PARTITION|S:C:T)\b", "the output of sinfo", _NODES),
-    (r"^Configuration data as of|^ReservationName=", "the output of scontrol", _SACCT),
-    (r"\|(GrpTRES|RawShares|UnusedWall)\b|^Cluster - '", "a listing of sacctmgr or sshare", _SACCT),
+    (r"^Configuration data as of|^ReservationName=", "the output of scontrol", _SITE),
+    (r"\bRawShares\b", "the output of sshare", _SACCT),
+    (r"\|(GrpTRES|UnusedWall)\b|^Cluster - '", "a listing of sacctmgr", _LISTING),
     (r"\A\[\d{4}-\d\d-\d\dT[\d:.]+\] ", "a log of a Slurm daemon", _SACCT),
     (r"^PriorityFactor\d* = ", "the output of condor_userprio", _HISTORY),
     (r"^[\d/]{10} [\d:]{8};[A-Z];", "a PBS or Torque accounting log", _TABLE),

@@ -1,21 +1,29 @@
-"""Pools: LAPIS's pool and machines tables, and the output of `condor_status`."""
+"""Pools: LAPIS's pool and machines tables, `condor_status` output, and Slurm's nodes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from math import inf, isnan
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lapis_sim.formats import slot_sizes, slots
 from lapis_sim.formats.detect import find_reader, start_of
 from lapis_sim.formats.lookalikes import refuse_lookalike
 from lapis_sim.formats.records import Batch
+from lapis_sim.formats.slurm_kinds import kind_of
 from lapis_sim.formats.swf import find_swf
 from lapis_sim.model.assumptions import Assumptions
 from lapis_sim.model.resources import KIB, MIB
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
 from lapis_sim.support.values import Value
+
+if TYPE_CHECKING:
+    from lapis_sim.formats.slurm_config import SlurmConfig
+
+#: For a file of Slurm's nodes, the whole configuration that they are part of
+Configure = Callable[[Path], "SlurmConfig"]
 
 _COLUMNS = frozenset(
     "count totalslotcpus totalslotmemory totalslotdisk sitename name cpus memory disk "
@@ -60,8 +68,12 @@ class Machines:
         }
 
 
-def read_pool(path: Path, assumptions: Assumptions) -> list[Machines]:
+def read_pool(
+    path: Path, assumptions: Assumptions, configure: Configure | None = None
+) -> list[Machines]:
     start = start_of(path)
+    if kind_of(start):
+        return _read_nodes(path, assumptions, configure)
     if (log := find_swf(path, start)) and log.procs:
         return [Machines(1, {"cores": log.procs}, "machine")]
     refuse_lookalike(path, start)
@@ -74,12 +86,30 @@ def read_pool(path: Path, assumptions: Assumptions) -> list[Machines]:
     return found
 
 
+def _read_nodes(
+    path: Path, assumptions: Assumptions, configure: Configure | None
+) -> list[Machines]:
+    from lapis_sim.formats.slurm_config import read_config
+    from lapis_sim.formats.slurm_nodes import nodes_of
+
+    config = configure(path) if configure else read_config([path])
+    if not config.nodes and not config.missing_includes:
+        cause = "has no NodeName line; give a whole slurm.conf, or `scontrol show nodes`"
+        raise InputError.at(path, None, cause)
+    nodes = list(nodes_of(config, assumptions))
+    if not nodes:
+        raise InputError.at(path, None, "none of its nodes is in service and in a partition")
+    return [Machines(1, node.resources, node.name, "", node.attributes) for node in nodes]
+
+
 def _read_machines(path: Path, start: str, assumptions: Assumptions) -> list[Machines]:
     reader = find_reader(path, start, _COLUMNS)
     if reader is None:
         refuse_lookalike(path, start, headless=True)
         raise InputError.at(
-            path, 1, "not a pool: expected condor_status output, or a table with TotalSlotCPUs"
+            path,
+            1,
+            "not a pool: expected condor_status output, slurm.conf, or a table with TotalSlotCPUs",
         )
     found: list[Machines] = []
     whole: list[slot_sizes.Slot] = []

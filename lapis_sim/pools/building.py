@@ -6,7 +6,7 @@ from itertools import count
 from math import inf
 from pathlib import Path
 
-from lapis_sim.formats.pool_files import Machines, read_pool, without_repeats
+from lapis_sim.formats.pool_files import Configure, Machines, read_pool, without_repeats
 from lapis_sim.model.assumptions import Assumptions
 from lapis_sim.model.resources import MIB
 from lapis_sim.pools.drone import Drone
@@ -20,7 +20,7 @@ _OF_GROUPS = ("members", "controller", "controller_settings", "decorators", "dyn
 
 
 def read_machines(
-    pools: Mapping[str, PoolSettings], assumptions: Assumptions
+    pools: Mapping[str, PoolSettings], assumptions: Assumptions, configure: Configure | None = None
 ) -> dict[str, list[Machines]]:
     machines = {}
     slots: dict[str, Machines] = {}
@@ -28,7 +28,7 @@ def read_machines(
     files: set[str | None] = set()
     for name, settings in pools.items():
         if not settings.members:
-            rows = _machines(name, settings, assumptions)
+            rows = _machines(name, settings, assumptions, configure)
             if not settings.dynamic and settings.file not in files:
                 rows = without_repeats(rows, slots, assumptions)
                 files.add(settings.file)
@@ -52,9 +52,11 @@ def read_machines(
     return machines
 
 
-def _machines(name: str, settings: PoolSettings, assumptions: Assumptions) -> list[Machines]:
+def _machines(
+    name: str, settings: PoolSettings, assumptions: Assumptions, configure: Configure | None
+) -> list[Machines]:
     if settings.file is not None:
-        rows = read_pool(Path(settings.file), assumptions)
+        rows = read_pool(Path(settings.file), assumptions, configure)
     elif settings.cores is not None:
         rows = [Machines(inf if settings.dynamic else 1, {})]
     else:

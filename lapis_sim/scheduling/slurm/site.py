@@ -200,6 +200,8 @@ class Site:
     qos: dict[str, Qos] = field(default_factory=dict)
     #: Parents before their children. It has the root, and one for each job of the trace.
     associations: list[Association] = field(default_factory=list)
+    #: By user, the account of a job that names none
+    default_accounts: dict[str, str] = field(default_factory=dict)
     reservations: list[Reservation] = field(default_factory=list)
     #: The site as its files have it, if the scenario changes anything
     exported: "Site | None" = None

@@ -5,8 +5,10 @@ import json
 import os
 import sys
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+from lapis_sim.scheduling.slurm.in_scenario import included_by
 from lapis_sim.studies.sweep.imports import Environment, Reach, named_file
 from lapis_sim.studies.sweep.libraries import foundation_releases, own_code
 from lapis_sim.studies.sweep.sources import File, Source, digest_of
@@ -55,8 +57,10 @@ class Identities:
         """Any text is tried, since users' classes have settings whose meaning is not known here."""
         is_path = os.path.isabs(text) and os.path.isfile(text)
         if is_path and not text.endswith(".py"):
-            file = File.read(text)._replace(place=os.path.basename(text))
-            return Source(digest_of(file.place, file.digest), (file,), text)
+            places = {Path(text): os.path.basename(text)} | included_by(Path(text))
+            files = [File.read(str(path))._replace(place=place) for path, place in places.items()]
+            contents = (part for file in files for part in (file.place, file.digest))
+            return Source(digest_of(*contents), tuple(files), text)
         reach = Reach(self._environment)
         (reach.add_file if is_path else reach.add_text)(text)
         source = reach.source()
