@@ -22,6 +22,8 @@ KILLED: Final = "killed"
 REMOVED: Final = "removed"
 REJECTED: Final = "rejected"
 UNFINISHED: Final = "unfinished"
+#: The reason of an eviction that loses no work, and of the hold that follows it
+SUSPENDED: Final = "suspended"
 FINAL_STATES: Final = (COMPLETED, KILLED, REMOVED, REJECTED, UNFINISHED)
 
 

@@ -6,7 +6,7 @@ from itertools import accumulate, compress
 from math import ceil, fsum
 from typing import Any
 
-from lapis_sim.model.job import FINAL_STATES, REMOVED
+from lapis_sim.model.job import FINAL_STATES, REMOVED, SUSPENDED
 from lapis_sim.recording.series import Load
 from lapis_sim.running.context import Context
 from lapis_sim.running.recorder import Columns, DroneLife
@@ -36,6 +36,7 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
     lives = list(recorder.drones.values())
     held, up = fsum(load.held.integrals()), fsum(load.up.integrals())
     cores = trace.column("cores")
+    lost = [attempt for attempt in recorder.attempts if attempt.reason != SUSPENDED]
     assumptions = trace.assumptions | recorder.assumptions
     return {
         "jobs_read": len(trace) + len(trace.skipped),
@@ -55,9 +56,8 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         "drone_hours": fsum(life.paid_seconds(end) for life in lives) / 3600,
         **(_removed(context) if states[REMOVED] else {}),
         "jobs_lost": recorder.lost,
-        "requeues": len(recorder.attempts),
-        "wasted_core_hours": fsum((a.end - a.start) * cores[a.row] for a in recorder.attempts)
-        / 3600,
+        "requeues": len(lost),
+        "wasted_core_hours": fsum((a.end - a.start) * cores[a.row] for a in lost) / 3600,
         **recorder.figures,
         "assumptions": {name: amount for name, amount in sorted(assumptions.items()) if amount},
         "skipped_for": dict(Counter(each.reason for each in trace.skipped).most_common(_REASONS)),

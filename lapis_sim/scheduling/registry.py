@@ -19,6 +19,7 @@ BUILT_IN = {
     "easy": "lapis_sim.scheduling.backfill.easy:EasyScheduler",
     "easy-sjbf": "lapis_sim.scheduling.backfill.sjbf:SjbfScheduler",
     "conservative": "lapis_sim.scheduling.backfill.conservative:ConservativeScheduler",
+    "slurm": "lapis_sim.scheduling.slurm.scheduler:SlurmScheduler",
 }
 #: It needs a scenario's `[grid]`, and is the default where there is one
 GRID = {"grid": "lapis_sim.grid.scheduler:GridScheduler"}

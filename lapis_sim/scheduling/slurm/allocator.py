@@ -1,0 +1,148 @@
+"""May a job start now, and where? Both passes ask this."""
+
+from collections import Counter
+from collections.abc import Callable
+from enum import Enum
+
+from lapis_sim.engine.clock import Clock
+from lapis_sim.model.resources import Resources, total
+from lapis_sim.parts.assembly import Parts
+from lapis_sim.parts.limits import Allowance, blocking
+from lapis_sim.parts.placement.pieces import Placement
+from lapis_sim.pools.drone import Drone
+from lapis_sim.scheduling.slurm.closures import Closures
+from lapis_sim.scheduling.slurm.evictions import Evictions
+from lapis_sim.scheduling.slurm.limits import NodeAllowance, SiteLimits
+from lapis_sim.scheduling.slurm.masks import mask_of, nodes_in
+from lapis_sim.scheduling.slurm.nodes import Nodes
+from lapis_sim.scheduling.slurm.pending import Entry
+from lapis_sim.scheduling.slurm.preemption import Preemption
+from lapis_sim.scheduling.slurm.runs import Runs
+
+
+class Shares(dict[Drone, Resources]):
+    """What Slurm gives a job, which may be more or less than it had in the record."""
+
+
+class Outcome(Enum):
+    STARTED = "started"
+    BUSY = "its nodes are busy"
+    LIMITED = "what it would get is over a limit"
+
+
+class Allocator:
+    """:param start: starts the entry's first job
+    :param match: a user's own choice among these nodes, if there is one
+    """
+
+    def __init__(
+        self,
+        clock: Clock,
+        nodes: Nodes,
+        parts: Parts,
+        closures: Closures,
+        limits: SiteLimits,
+        runs: Runs,
+        preemption: Preemption,
+        evictions: Evictions,
+        start: Callable[[Entry, Placement], None],
+        match: Callable[[Entry, int], Placement | None] | None,
+    ) -> None:
+        self._clock, self._nodes, self._parts, self._closures = clock, nodes, parts, closures
+        self._limits, self._runs, self._preemption = limits, runs, preemption
+        self._evictions, self.start, self._match = evictions, start, match or self.shares
+
+    def job_limit(self, entry: Entry) -> Allowance | None:
+        """A limit that needs no look at the nodes: on the number of jobs, or the scenario's."""
+        return blocking(entry.rules.jobs) or self._parts.blocking(entry.bunch.sample)
+
+    def tres_limit(self, entry: Entry) -> Allowance | None:
+        for _, _, allowance, binds in entry.rules.nodes:
+            assert isinstance(allowance, NodeAllowance)
+            shared = (allowance.mask & entry.demand.room()).bit_count()
+            new = entry.demand.fewest - shared
+            if binds and new > 0 and allowance.used + new > allowance.limit:
+                return allowance
+        return blocking(entry.needs)
+
+    def lacking_licence(self, entry: Entry) -> Allowance | None:
+        now = self._clock.time
+        for name, amount in entry.demand.submission.licences if entry.licences else ():
+            reserved = self._closures.reserved_licences(entry, name, now, now + entry.limit)
+            licence = self._limits.licences.get(name)
+            if licence and licence.used + reserved + amount > licence.limit:
+                return licence
+        return None
+
+    def awaits_reservation(self, entry: Entry) -> bool:
+        start = self._closures.next_start(entry.bunch.reservation)
+        return start is not None and start > self._clock.time
+
+    def unreserved(self, entry: Entry, start: float) -> int:
+        """The nodes that the job may have from then on, up to its limit."""
+        mask = entry.demand.area.mask & self._nodes.up
+        if self._closures.exist:
+            mask &= self._closures.open_nodes(entry, start, start + entry.duration)
+        return mask
+
+    def of_others(self, entry: Entry) -> int:
+        """The nodes that are closed to the job for as long as certain others are there."""
+        owner, mask = entry.branch.association.user, 0
+        if entry.keeps_others_off:
+            mask = self._nodes.where(lambda run: run.entry.branch.association.user != owner)
+        for run in self._runs.owning:
+            mask |= run.mask if run.entry.branch.association.user != owner else 0
+        return mask | self._evictions.off_limits(entry) if self._evictions.suspended else mask
+
+    def shares(self, entry: Entry, mask: int) -> Shares | None:
+        demand, drones = entry.demand, self._nodes.drones
+        room = demand.room() & mask
+        if room.bit_count() < demand.fewest:
+            return None
+        # Under a limit on nodes, those that count already come first.
+        counted = (rule.allowance for rule in entry.rules.nodes if rule.binds)
+        preferred = next((each.mask for each in counted if isinstance(each, NodeAllowance)), 0)
+        choice = demand.choose(room, demand.offers.cpus, preferred)
+        if choice is None:
+            return None
+        share = demand.offers.share
+        return Shares({drones[node]: share(node, choice[node]) for node in sorted(choice)})
+
+    def try_to_start(self, entry: Entry, mask: int) -> Outcome:
+        mask &= ~self.of_others(entry)
+        placement = self._match(entry, mask)
+        if placement is None and self._preemption.is_on:
+            victims = self._preemption.victims(entry, mask)
+            if victims and self._evictions.preempt(victims):
+                placement = self._match(entry, mask)
+        if placement is None:
+            return Outcome.BUSY
+        if isinstance(placement, Shares) and self._is_over_a_limit(entry, placement):
+            return Outcome.LIMITED
+        self.start(entry, placement)
+        return Outcome.STARTED
+
+    def _is_over_a_limit(self, entry: Entry, shares: Shares) -> bool:
+        rules = entry.rules
+        if not (rules.tres or rules.nodes):
+            return False
+        mask = mask_of(map(self._nodes.places.__getitem__, shares))
+        for _, _, allowance, binds in rules.nodes:
+            assert isinstance(allowance, NodeAllowance)
+            if binds and (allowance.mask | mask).bit_count() > allowance.limit:
+                return True
+        tres = entry.demand.tres(total(shares.values()), len(shares))
+        needs = rules.needs(self._limits.with_billing(tres, entry.partition), entry.limit)
+        return blocking(needs) is not None
+
+    def admits_all(self, entries: list[Entry]) -> bool:
+        """Whether the limits leave enough for these jobs together."""
+        sums: Counter[Allowance] = Counter()
+        for entry in entries:
+            own = entry.bunch.sample.conditions
+            needs = (*entry.rules.jobs, *entry.needs, *entry.licences, *(own.needs if own else ()))
+            sums.update(dict(needs))
+        return blocking(tuple(sums.items())) is None
+
+    def drones(self, mask: int) -> list[Drone]:
+        return [self._nodes.drones[node] for node in nodes_in(mask)]
