@@ -308,10 +308,10 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 def normal_path(key: str) -> str:
     """A dotted key as the scenario spells it."""
-    path, parent = [], ""
+    path, is_name = [], False
     for part in key.split("."):
-        parent = part if parent in _NAMED_TABLES else normal_key(part)
-        path.append(parent)
+        path.append(part if is_name else normal_key(part))
+        is_name = not is_name and path[-1] in _NAMED_TABLES
     return ".".join(path)
 
 

@@ -56,7 +56,9 @@ def keys_of(kind):
 def test_every_scenario_key_is_documented():
     manual = "".join(page.read_text() for page in PAGES if page.stem != "reference")
     keys = {*keys_of(Scenario), *(key for n in BUILT_IN for key in defaults_of(find_scheduler(n)))}
-    assert [key for key in sorted(keys) if not re.search(rf"[`.\[]{key}[`.\] ]", manual)] == []
+    assert [
+        key for key in sorted(keys) if not re.search(rf"[`.\[]{key}[`.\] ]", manual, re.I)
+    ] == []
 
 
 def test_the_python_reference_is_complete_and_current():

@@ -15,22 +15,34 @@ from lapis_sim.formats.slurm_config import read_config
 from lapis_sim.formats.slurm_kinds import Kind, kind_of
 from lapis_sim.formats.text import read_text
 from lapis_sim.scheduling.slurm.in_scenario import LISTINGS
+from lapis_sim.support.errors import InputError
 
 #: The start of each file
 Starts = Mapping[Path, str]
 _CONFIG = "scheduler.config"
+_CONFS = {Kind.CONF: "slurm.conf", Kind.GRES: "gres.conf"}
 _LISTED = ("the accounts and users", "the QOS", "the reservations")
 
 
 def sort_files(starts: Starts, found: Findings) -> None:
     kinds: defaultdict[Kind | Listing | None, dict[Path, str]] = defaultdict(dict)
+    confs: dict[Path, ConfFile] = {}
     for path, start in starts.items():
         kind = kind_of(start) or listing_in(start)
-        if kind not in (Kind.CONF, Kind.GRES) or _is_conf(start):
-            kinds[kind][path] = start
-    confs = {path: ConfFile(path) for path in (*kinds[Kind.CONF], *kinds[Kind.GRES])}
+        if kind in _CONFS:
+            try:
+                confs[path] = ConfFile(path)
+            except InputError as error:
+                if path.name in _CONFS.values():
+                    raise
+                # Notes and templates have such lines too.
+                found.left[path] = str(error).removeprefix(f"{path}, ")
+                continue
+        elif path.name == _CONFS[Kind.GRES] and not re.search(r"^\s*[^#\s]", start, re.MULTILINE):
+            found.left[path] = "nothing but comments"
+        kinds[kind][path] = start
     included = {path for conf in confs.values() for path in conf.included}
-    for kind, name in (Kind.CONF, "slurm.conf"), (Kind.GRES, "gres.conf"):
+    for kind, name in _CONFS.items():
         _choose_conf([p for p in kinds[kind] if p.resolve() not in included], kind, name, found)
     for main in list(found.taken):
         for path in (path for path in starts if path.resolve() in confs[main].included):
@@ -42,8 +54,8 @@ def sort_files(starts: Starts, found: Findings) -> None:
     config = read_config(map(Path, found.keys.get(_CONFIG, ())))
     if config.node_file:
         found.keys[POOLS] = [str(config.node_file)]
-    elif config.missing_includes:
-        found.left |= {path: str(config.lack_of_includes()) for path in kinds[Kind.CONF]}
+    elif config.missing_includes:  # as a pool it is refused with the cause, unless flags give one
+        found.keys[POOLS] = found.keys[_CONFIG][:1]
     if _CONFIG in found.undecided:
         found.keys.pop(_CONFIG, None)
     for listing, key, what in zip(Listing, LISTINGS, _LISTED, strict=True):
@@ -53,13 +65,6 @@ def sort_files(starts: Starts, found: Findings) -> None:
             found.left |= {p: f"{what}, as in {best.name}" for p in files if p != best}
     others = {path: start for path, start in kinds[None].items() if path not in found.taken}
     choose_histories(others, max(dated.values(), default=0.0), found)
-
-
-def _is_conf(start: str) -> bool:
-    """Notes may quote a line of one."""
-    lines = re.findall(r"^[ \t]*[^#\s].*", re.sub(r"\\[ \t]*\n", "", start), re.MULTILINE)
-    statements = sum(bool(re.match(r"(?i)\s*([\w.]+\s*=|include\s)", line)) for line in lines)
-    return statements > 0.9 * len(lines)
 
 
 def _choose_conf(paths: list[Path], kind: Kind, usual_name: str, found: Findings) -> None:

@@ -23,6 +23,7 @@ from lapis_sim.scheduling.slurm.usage import Usage
 from lapis_sim.support.errors import InputError, suggest
 
 ROOT = "root"
+_TRES = "cpu mem node billing gres/ license/ energy fs/ bb/ ic/ vmem pages".split()
 #: An account, a user and a partition
 Key = tuple[str, str, str]
 _EXPORT = "sacctmgr -P show assoc format=Cluster,Account,ParentName,User,Partition,Share,..."
@@ -66,14 +67,11 @@ def _set_limit(limits: Limits, limit: Limit, text: str) -> None:
         items = {limit.tres: text} if limit.tres else tres_items(text)
         amounts = {tres: tres_amount(tres, amount) for tres, amount in items.items()}
     for tres, amount in amounts.items():
-        if not tres.startswith(_TRES):
+        if not limit.tres and "".join(tres.partition("/")[:2]) not in _TRES:
             raise ValueError(f"has {tres}, which is no TRES; {suggest(tres, _TRES)}")
         limits[limit.name, tres] = amount * MINUTE if limit.name.endswith("Mins") else amount
         if amount == inf:
             del limits[limit.name, tres]
-
-
-_TRES = tuple("cpu mem node billing gres/ license/ energy fs/ bb/ ic/ vmem pages jobs wall".split())
 
 
 def add_qos(

@@ -51,7 +51,7 @@ def site_of(config: SlurmConfig, changes: Changes, named: Collection[str], usage
     defaults = [each for each in site.partitions.values() if each.is_default]
     for each in sorted(defaults, key=lambda p: "default" in changed.get(p.name, ()))[:-1]:
         each.is_default = False
-    _account_for_nodes(config, usage)
+    _account_for_nodes(config, changes, usage)
     _warn(site, config, usage)
     return site
 
@@ -96,12 +96,13 @@ def _partition(name: str, fields: Fields, cluster: Partition, usage: Usage) -> P
     return own
 
 
-def _account_for_nodes(config: SlurmConfig, usage: Usage) -> None:
+def _account_for_nodes(config: SlurmConfig, changes: Changes, usage: Usage) -> None:
     read = {name.lower(): name for name in slurm_nodes.FIELDS}
-    for fields in {id(each): each for each in config.nodes.values()}.values():
+    lines = {own["nodename"].text: own for own in config.nodes.values()}
+    for nodes, fields in (*lines.items(), *changes.tables.get("nodes", {}).items()):
         for name, stated in fields.items():
             if name in read and not stated.is_empty:
-                usage.use(read[name], stated.text, "nodes", fields["nodename"].text)
+                usage.use(read[name], stated.text, "nodes", nodes)
             elif stated.source is Source.CONF and bears("nodes", name, stated):
                 usage.leave(f"nodes.{stated.name}", stated)
     for node, devices in gres_by_node(config.gres).items():
@@ -125,9 +126,9 @@ def _warn(site: Site, config: SlurmConfig, usage: Usage) -> None:
     }
     if lacking := [f"{n}={text}" for n, text in defaults.items() if not text_of(stated, n.lower())]:
         since = "before" if config.has_old_defaults else "since"
+        cause = "the configuration does not say" if config.files else "there is no scheduler.config"
         usage.warnings.append(
-            f"the configuration does not state {' and '.join(lacking)}, which is taken as the "
-            f"default {since} Slurm 23.11"
+            f"{cause}, so Slurm's default {since} 23.11 holds: {' and '.join(lacking)}"
         )
     if differing := [n for n, shown in config.overridden.items() if _differ(n, shown, stated[n])]:
         names = ", ".join(stated[name].name for name in differing)

@@ -10,6 +10,7 @@ _HARMLESS = {
         "accountingstor.*|acctgather.*|auth.*|backup.*|batchstarttimeout|bcast.*|boot_time"
         "|cachegroups|cert.*|checkpointtype|clustername|communicationparameters|control(addr|machine)"
         "|corespecplugin|cpufreq.*|credtype|cryptotype|dataparserparameters|debugflags|eiotimeout"
+        "|defaultstorage.*"
         "|disablerootjobs|epilog(msgtime|timeout)|extsensors.*|fastschedule|firstjobid|getenvtimeout"
         "|gpufreqdef|grestypes|groupupdate.*|hash.*|healthcheck.*|http.*|interactivestepoptions"
         "|job(acct|comp|container|credential|checkpoint|fileappend).*|keepalivetime|killonbadexit"
