@@ -26,6 +26,7 @@ def from_format_1(tables: dict[str, Any]) -> None:
     for workload in _tables(tables.setdefault("workload", {})):
         workload.setdefault("dependencies", False)
         workload.setdefault("removals", False)
+        workload.setdefault("heterogeneous", False)
         # Any ad of the trace or pool may lead to an outcome, so the scenario cannot tell which.
         workload.setdefault("foresee", [EVERY_OUTCOME])
     for scheduler in _tables(tables.get("scheduler")):

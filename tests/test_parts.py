@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from sacct_records import record, sacct
 from support import (
     EPOCH,
     ROOT,
@@ -67,6 +68,18 @@ CASES = {
         {},
         [0, 120],
     ),
+    "array throttles": (
+        [record(f"1_{n}", start=120 * n, run=120, SubmitLine="sbatch -a 0-1%1 a") for n in (0, 1)],
+        TWO,
+        {"workload__as_submitted": True},
+        [0, 120],
+    ),
+    "heterogeneous jobs": (
+        [record(name, run=120, TimelimitRaw=2) for name in ("1", "2+0", "2+1")],
+        TWO,
+        {},
+        [0, 120, 120],
+    ),
     "limits": (
         [job(0, 120, Owner=owner) for owner in ("ann", "ann", "bob")],
         {"a": {"cores": 1, "count": 3}},
@@ -105,7 +118,8 @@ def on(jobs, pools, scheduler="easy", **settings):
         settings["grid"] = {"sites": {"s": {}}, "laxity": 100}
         pools = {name: keys | {"site": "s"} for name, keys in pools.items()}
     settings["pools"] = pools
-    return simulate(write("jobs.json", json.dumps(named)), None, scheduler, **settings)
+    file = sacct(*jobs) if "JobID" in jobs[0] else write("jobs.json", json.dumps(named))
+    return simulate(file, None, scheduler, **settings)
 
 
 def test_the_manuals_table_has_every_part():
@@ -117,7 +131,11 @@ def test_the_manuals_table_has_every_part():
 def test_what_works_with_what(part, scheduler):
     jobs, pools, settings, expected = CASES[part]
     write("events.log", events((0, "1.0", 0), (13, "1.0", 120)))
-    if table_of_the_manual()[part][STANDS_FOR.get(scheduler, scheduler)] == "yes":
+    cell = table_of_the_manual()[part][STANDS_FOR.get(scheduler, scheduler)]
+    if cell == "counted":
+        assumed = on(jobs, pools, scheduler, **settings).summary["assumptions"]
+        assert [name for name in assumed if name.startswith(part.split()[0])]
+    elif cell == "yes":
         result = on(jobs, pools, scheduler, **settings)
         assert (starts(result), result.attempts.is_empty()) == (expected, True)
         assert [name for name in result.summary["assumptions"] if "_not_" in name] == []

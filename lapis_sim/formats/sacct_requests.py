@@ -58,11 +58,12 @@ class _Layout(NamedTuple):
     max_nodes: int
 
 
-def submission_of(options: Options, record: Recorded) -> Submission:
+def submission_of(options: Options, record: Recorded, has_threads: bool) -> Submission:
+    """:param has_threads: whether the site may have rounded the job's CPUs up to whole cores"""
     held = _totals(record.held_tres, record.held_gres, record.nodes)
     asked = _totals(record.asked_tres, record.asked_gres, record.asked_nodes or record.nodes)
     takes_nodes = options.get("exclusive") in ("", "topo") or _hints_at_exclusive(
-        record, asked, held
+        record, asked, held, has_threads
     )
     exclusive: Literal["", "node", "user"] = "node" if takes_nodes else ""
     layout = _layout(options, record, takes_nodes)
@@ -100,7 +101,9 @@ def _host_ranges(text: str) -> str:
     return "" if "/" in text else text
 
 
-def _hints_at_exclusive(record: Recorded, asked: Counter[str], held: Counter[str]) -> bool:
+def _hints_at_exclusive(
+    record: Recorded, asked: Counter[str], held: Counter[str], has_threads: bool
+) -> bool:
     if record.asked_tres and held["gpus"] > asked["gpus"] * _growth(record):
         return True
     cpus, surplus = record.cpus, record.cpus - record.asked_cpus
@@ -109,7 +112,7 @@ def _hints_at_exclusive(record: Recorded, asked: Counter[str], held: Counter[str
         return False
     # With threads, each node's CPUs are rounded up to whole cores, or each task gets a core.
     is_rounded = any(cpus % t == 0 and surplus <= (t - 1) * (record.nodes or 1) for t in (2, 4))
-    return not is_rounded and surplus != record.asked_cpus
+    return not (has_threads and (is_rounded or surplus == record.asked_cpus))
 
 
 def _growth(record: Recorded) -> float:

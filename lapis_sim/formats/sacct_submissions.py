@@ -3,6 +3,7 @@
 What takes several records to settle is left to `workload.submitted`, in these columns:
 
 - `state` and `cluster`, as labels
+- `without_threads`, a label: the submission if the site does not round CPUs up to whole cores
 - `queued_until`: so many seconds after its submit the job ended; infinite if it had not
 - `never_ran`, `never_eligible`: 1 if that is so
 - `stated_begin`: the delay of its `--begin`; infinite if only its Eligible can tell
@@ -10,7 +11,7 @@ What takes several records to settle is left to `workload.submitted`, in these c
 """
 
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from math import inf, nan
 from typing import NamedTuple
@@ -59,6 +60,7 @@ class _Line(NamedTuple):
 
 class _Request(NamedTuple):
     submission: str
+    without_threads: str
     may_grow: bool
     assumed: tuple[str, ...]
     options: Mapping[str, str]
@@ -86,13 +88,15 @@ class Submissions:
         lines = list(
             map(self._lines.__getitem__, zip(batch.texts("SubmitLine"), parts, strict=True))
         )
+        has_run = [index not in jobs.may_not_have_run for index in range(len(batch))]
         keys = zip(
             [line.options for line in lines],
-            _records(batch, cores, nodes, jobs.may_not_have_run),
+            zip(has_run, *_columns(batch, cores, nodes), strict=True),
             strict=True,
         )
         requests = list(map(self._requests.__getitem__, keys))
         jobs.labels["submission"] = [request.submission for request in requests]
+        jobs.labels["without_threads"] = [request.without_threads for request in requests]
         jobs.labels["cluster"] = batch.texts("Cluster")
         for index, request in enumerate(requests):
             for name in request.assumed:
@@ -122,10 +126,10 @@ def _line(text: str, part: int) -> _Line:
     )
 
 
-def _records(
-    batch: Batch, cores: Sequence[float], nodes: Sequence[float], never_ran: Set[int]
-) -> list[tuple[object, ...]]:
-    """The fields of `Recorded`."""
+def _columns(
+    batch: Batch, cores: Sequence[float], nodes: Sequence[float]
+) -> tuple[Sequence[object], ...]:
+    """The fields of `Recorded`, from `cpus` on."""
 
     def known(values: Sequence[float]) -> list[float]:
         return [value if 0 < value < inf else 0.0 for value in values]
@@ -139,8 +143,7 @@ def _records(
     memory, units = requested_memory(batch)
     if "ReqTRES" in batch:  # where that stands in, it is the job's total
         units = [unit if amount > 0 else "" for amount, unit in zip(memory, units, strict=True)]
-    columns = (
-        [index not in never_ran for index in range(len(batch))],
+    return (
         [count or 1.0 for count in cores],
         known(nodes),
         known(in_tres(batch, "AllocTRES", "mem")),
@@ -150,11 +153,12 @@ def _records(
         units,
         *map(batch.texts, ("AllocTRES", "ReqTRES", "AllocGRES", "ReqGRES", "Licenses")),
     )
-    return list(zip(*columns, strict=True))
 
 
 def _request(options: Mapping[str, str], record: Recorded) -> _Request:
-    submission = submission_of(options, record)
+    submission = submission_of(options, record, has_threads=True)
+    has_surplus = record.cpus > record.asked_cpus > 0
+    other = submission_of(options, record, has_threads=False).text if has_surplus else ""
     holds = {
         "named_nodes": submission.nodelist or submission.exclude,
         "exclusive_use": submission.exclusive == "user",
@@ -169,7 +173,9 @@ def _request(options: Mapping[str, str], record: Recorded) -> _Request:
     facts = {fact for fact, is_so in holds.items() if is_so}
     facts.update(_NOT_MODELLED[name] for name in options if name in _NOT_MODELLED)
     assumed = tuple(f"jobs_with_{fact}_not_applied" for fact in sorted(facts))
-    return _Request(submission.text, submission.max_nodes != submission.min_nodes, assumed, options)
+    return _Request(
+        submission.text, other, submission.max_nodes != submission.min_nodes, assumed, options
+    )
 
 
 def _add_labels(jobs: JobRecords, options: Sequence[Mapping[str, str]]) -> None:

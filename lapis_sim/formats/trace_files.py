@@ -76,6 +76,10 @@ def _find_known(path: Path, start: str, data: str) -> TraceFile | None:
 
 
 def _find_sacct(path: Path, start: str, columns: Mapping[str, str]) -> TraceFile | None:
+    if start.lstrip().startswith("{") and '"jobs"' in start and not columns:
+        from lapis_sim.formats.sacct_json import find_sacct_json
+
+        return find_sacct_json(path, start)
     if start.lstrip()[:1] in ("[", "{") or not (columns or re.search("job.?id", start, re.I)):
         return None
     from lapis_sim.formats.slurm import find_sacct

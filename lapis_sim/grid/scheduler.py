@@ -24,6 +24,7 @@ class GridScheduler(JobScheduler):
     """The grid's services decide; this passes jobs to them, and carries out what they reserved."""
 
     grid: Grid
+    starts_parts_together = False
     unsupported: ClassVar = {
         "limits": "a grid admits a job by its deadline alone",
         "reservations": "a grid makes its own",

@@ -52,6 +52,7 @@ class Trace:
     - `held_as_recorded`: the same, for a dependency on a job that is not in the run
     - `recorded_hold`: the same, where nothing in the record tells why it became eligible so late
     - `array`, `throttle`: a number that the tasks of an array share, and how many may wait or run
+    - `heterogeneous`: a number that the parts of such a job share
     - `requeue_delay`: it is held for so long after the end of the attempt before it
     - `still_pending`: 1 if its `removal` is only the end of the record
     - `removal`, `recorded_end`: so many seconds after the submit it was removed, or left the queue

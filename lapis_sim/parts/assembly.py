@@ -11,6 +11,7 @@ from lapis_sim.parts import limits
 from lapis_sim.parts.closures.advance import AdvanceReservations
 from lapis_sim.parts.closures.timetable import Closure, Holding, Timetable
 from lapis_sim.parts.gates.gates import Gates
+from lapis_sim.parts.heterogeneous import HeterogeneousJobs
 from lapis_sim.parts.ledger import FairShare
 from lapis_sim.parts.limits import Allowance, Limits
 from lapis_sim.parts.placement.pieces import Placement, divide, placed
@@ -31,6 +32,7 @@ class Parts:
 
     gates: Gates
     placer: Placer
+    heterogeneous: HeterogeneousJobs
     _context: Context
 
     def __init__(self) -> None:
@@ -69,7 +71,10 @@ class Parts:
         self._lifetimes = plans_for_lifetimes and settings.placement.lifetimes
         drones = context.offer.drones
         self.limits.add_settings(settings.limits)
-        self.placer = Placer(context, settings.placement, self.zone)
+        self.heterogeneous = HeterogeneousJobs(context.trace)
+        if self.heterogeneous.rows:
+            context.recorder.listeners.append(self.heterogeneous)
+        self.placer = Placer(context, settings.placement, self.zone, self.heterogeneous.rows)
         self._reservations = AdvanceReservations(
             settings.reservations, [drone for drone in drones if not drone.is_sample]
         )

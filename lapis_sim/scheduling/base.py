@@ -1,6 +1,7 @@
 """The base class of all schedulers."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -63,9 +64,12 @@ class JobScheduler(Queueing):
         "_own_execution",
         "_own_finish",
         "_own_match",
+        "_tied",
     )
     #: Whether jobs keep clear of the end of a drone's life, where that is known
     plans_for_lifetimes: ClassVar[bool] = False
+    #: Whether the parts of a heterogeneous job start together; see `parts.heterogeneous`
+    starts_parts_together: ClassVar[bool] = True
     #: The default of `workload.as_submitted`
     takes_submissions: ClassVar[bool] = False
     #: For `explain`: what the batch system itself calls each reason for a hold
@@ -89,6 +93,8 @@ class JobScheduler(Queueing):
         self.max_requeues = max_requeues
         self.arrivals = job_queue if isinstance(job_queue, usim.Queue) else Arrivals()
         self._drones: dict[Drone, None] = {}
+        #: The rows of the jobs that start together with others
+        self._tied: Collection[int] = ()
         self._handovers: dict[Any, tuple[int, Placement]] = {}
 
     # Joining a run
@@ -115,6 +121,8 @@ class JobScheduler(Queueing):
             self.context, settings, gates, self.plans_for_lifetimes, self._reservations_changed
         )
         self._has_gates = gates.are_needed
+        if self.starts_parts_together:
+            self._tied = self._parts.heterogeneous.rows
         self.index_afresh()
 
     def job_added(self, row: int) -> None:
@@ -171,16 +179,51 @@ class JobScheduler(Queueing):
             self.start_if_matched(job, drones)
 
     def start_if_matched(self, job: Job, candidates: Any) -> bool:
-        """Start the job where `_match_job` says, unless it finds no place or is at a limit."""
-        if job.state is not WAITING or self._parts.blocking(job):
+        """Start the job where `_match_job` says, unless it finds no place or is at a limit.
+
+        A part of a heterogeneous job starts with the other parts, which may use any drone.
+        """
+        if job.state is not WAITING:
             return False
-        try:
-            placement = self._match_job(job, candidates)
-        except NoMatch:
-            return False
-        if placement is not None:
+        if self._tied and (started := self._start_with_parts(job, candidates)) is not None:
+            return started
+        if (placement := self._place_of(job, candidates)) is not None:
             self.start(job, placement)
         return placement is not None
+
+    def _place_of(self, job: Job, candidates: Any) -> Placement | None:
+        try:
+            return None if self._parts.blocking(job) else self._match_job(job, candidates)
+        except NoMatch:
+            return None
+
+    def _start_with_parts(self, job: Job, candidates: Any) -> bool | None:
+        """None for a job that is on its own, as parts are that not even idle drones hold."""
+        if not (parts := self._parts.heterogeneous.waiting_with(job)):
+            return None
+        drones, candidates = self.drone_list, list(candidates)
+        if self._start_all(parts, lambda p: self._place_of(p, candidates if p is job else drones)):
+            return True
+        return False if any(drone.jobs for drone in drones) else None
+
+    def _start_all(self, jobs: list[Job], place: Callable[[Job], Placement | None]) -> bool:
+        """Start all of the jobs, or none."""
+        placements: dict[Job, Placement] = {}
+        with ExitStack() as trial:
+            for job in jobs:
+                if (found := place(job)) is None:
+                    return False
+                placements[job] = found
+                shares = {found: job} if isinstance(found, Drone) else shares_of(job, found)
+                for drone, share in shares.items():
+                    drone.set_aside(share, True)
+                    trial.callback(drone.set_aside, share, False)
+                if job.conditions is not None:
+                    limits.count(job.conditions.needs, 1)
+                    trial.callback(limits.count, job.conditions.needs, -1)
+        for job, placement in placements.items():
+            self.start(job, placement)
+        return True
 
     def _match_job(self, job: Job, drones: Any) -> Placement | None:
         """The first drone that the job fits, else several if it may span; or raise `NoMatch`."""
@@ -313,6 +356,9 @@ class JobScheduler(Queueing):
         """The run is over, at the time `end`: the place to add to `context.recorder`."""
         if unjudged := len(self._parts.limits.unjudged):
             self._recorder.assumptions["jobs_with_concurrency_limits_not_applied"] = unjudged
+        if self._tied:
+            apart = self._parts.heterogeneous.count_apart(self._recorder.start)
+            self._recorder.assumptions["heterogeneous_parts_run_apart"] = apart
         if self._score is not None:
             self._recorder.assumptions["scores_without_a_value"] = self._score.undefined
 
@@ -355,6 +401,8 @@ class JobScheduler(Queueing):
 
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
         """For `explain`: why the policy does not start the job on the drones that have room now."""
+        if roomy and self._tied and self._parts.heterogeneous.waiting_with(job):
+            return Hindrance("there was room, but not for all parts of its job at once")
         if roomy and self.interval:
             return Hindrance("there was room, but the next scheduling cycle had not come")
         return None

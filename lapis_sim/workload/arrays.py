@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from lapis_sim.model.trace import Trace
-from lapis_sim.workload.requeues import LONGEST_PAUSE
+from lapis_sim.workload.requeues import spells
 
 _PENDING = re.compile(r"(\d+)_\[([^%\]]*)(?:%([0-9]{1,9}))?\]?")
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?")
@@ -35,23 +35,14 @@ def split_pending_tasks(trace: Trace) -> None:
 
 
 def find_arrays(trace: Trace) -> list[list[int]]:
-    """The rows of each. Ids that have come round are told apart by their submits."""
-    clusters, submits = trace.labels.get("cluster"), trace.numbers["submit"]
+    """The rows of each."""
+    clusters = trace.labels.get("cluster")
     by_id: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
     for row in [row for row, name in enumerate(trace.ids) if "_" in name]:
         if trace.labels["submission"][row]:
             cluster = clusters[row] if clusters else ""
             by_id[cluster, trace.ids[row].partition("_")[0], trace.owners[row]].append(row)
-    arrays: list[list[int]] = []
-    until = trace.numbers["queued_until"]
-    for rows in by_id.values():
-        left = -1.0
-        for row in sorted(rows, key=submits.__getitem__):
-            if submits[row] > left + LONGEST_PAUSE or left < 0:
-                arrays.append([])
-            arrays[-1].append(row)
-            left = max(left, submits[row] + max(0.0, until[row]))
-    return arrays
+    return [spell for rows in by_id.values() for spell in spells(trace, rows)]
 
 
 def find_throttle(trace: Trace, rows: Sequence[int]) -> float:

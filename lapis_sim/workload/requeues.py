@@ -1,7 +1,8 @@
 """Slurm's records that share an id: the attempts of a job, or views of it from several exports."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import pairwise
 from math import inf, nan
 
@@ -9,12 +10,24 @@ from lapis_sim.formats.slurm import CUT_SHORT, PREEMPTED
 from lapis_sim.model.trace import Trace
 
 #: An id that is submitted again after so many seconds has come round
-LONGEST_PAUSE = 86400.0
+_LONGEST_PAUSE = 86400.0
 #: These count from the submit
 _SINCE_SUBMIT = ("queued_until", "held_as_recorded")
 #: What holds a job before its first attempt
 _GATES = ("begin", "recorded_hold", "requeue_delay", "held_as_recorded")
 _HELD = "jobs_held_as_recorded"
+
+
+def spells(trace: Trace, rows: Iterable[int]) -> list[list[int]]:
+    """Rows with one id, by their submits, in a list for each time that the id came round."""
+    found: list[list[int]] = []
+    left = -inf
+    for row in sorted(rows, key=trace.numbers["submit"].__getitem__):
+        if trace.numbers["submit"][row] > left + _LONGEST_PAUSE:
+            found.append([])
+        found[-1].append(row)
+        left = max(left, _end(trace, row))
+    return found
 
 
 def _namesakes(trace: Trace) -> Iterator[list[int]]:
@@ -27,7 +40,7 @@ def _namesakes(trace: Trace) -> Iterator[list[int]]:
         if counts[name] > 1 and trace.labels["submission"][row]:
             rows[clusters[row] if clusters else "", name, trace.owners[row]].append(row)
     for each in rows.values():
-        yield sorted(each, key=trace.numbers["submit"].__getitem__)
+        yield from spells(trace, each)
 
 
 def drop_outdated(trace: Trace) -> None:
@@ -46,24 +59,22 @@ def follow_requeues(trace: Trace, follows_dependencies: bool) -> None:
     """A scheduler preempts by itself, so such attempts go. Others follow each other."""
     if not (states := trace.labels.get("state")):
         return
-    submits, joined = trace.numbers["submit"], {}
+    joined = {}
     for rows in _namesakes(trace):
         for before, row in pairwise(rows):
-            state, end = states[before], _end(trace, before)
-            if state not in CUT_SHORT or submits[row] > end + LONGEST_PAUSE:
-                continue
-            if state in PREEMPTED:
+            if states[before] in PREEMPTED:
                 _join(trace, before, row)
                 joined[before] = "an attempt that was preempted, joined to the job's last"
-            elif follows_dependencies:
-                _follow(trace, before, row, end)
+            elif states[before] in CUT_SHORT and follows_dependencies:
+                _follow(trace, before, row)
     trace.leave_out(joined)
 
 
 def _end(trace: Trace, row: int) -> float:
-    """Without an End, the earliest that the record allows."""
-    until, runtime = trace.number("queued_until", row), trace.number("runtime", row)
-    return trace.number("submit", row) + (until if 0 <= until < inf else runtime)
+    number = partial(trace.number, row=row)
+    if not 0 <= (until := number("queued_until")) < inf:
+        until = max(0.0, number("recorded_wait")) + number("runtime")
+    return number("submit") + until
 
 
 def _move_submit(trace: Trace, before: int, row: int) -> None:
@@ -90,7 +101,8 @@ def _join(trace: Trace, before: int, row: int) -> None:
     trace.assume("jobs_run_for_last_attempt_only", [row])
 
 
-def _follow(trace: Trace, before: int, row: int, end: float) -> None:
+def _follow(trace: Trace, before: int, row: int) -> None:
+    end = _end(trace, before)
     eligible = trace.number("submit", row) + trace.number("held_as_recorded", row)
     _move_submit(trace, before, row)
     _enter(

@@ -35,6 +35,10 @@ def load_trace(
         from lapis_sim.workload.submitted import replay_as_submitted
 
         replay_as_submitted(trace, settings.dependencies)
+    if settings.heterogeneous and "heterogeneous_parts_run_apart" in trace.assumed_names:
+        from lapis_sim.workload.heterogeneous import tie_parts
+
+        tie_parts(trace)
     zone = time_zone(settings.timezone) if settings.timezone else None
     if settings.event_log:
         from lapis_sim.workload.logged import apply_event_logs

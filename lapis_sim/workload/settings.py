@@ -32,6 +32,7 @@ class Workload(Settings, frozen=True, kw_only=True):
     event_log: tuple[FilePath, ...] = ()
     dependencies: bool = True
     removals: bool = True
+    heterogeneous: bool = True
     as_submitted: bool | None = None
     setup_times: bool | None = None
     think_time: bool = False

@@ -24,6 +24,7 @@ def replay_as_submitted(trace: Trace, follows_dependencies: bool) -> None:
     numbers["submit"] = array("d", map(sub, numbers["submit"], held))
     for row in _marked(trace, "never_eligible"):
         numbers["held_as_recorded"][row] = inf
+    _settle_threads(trace)
     split_pending_tasks(trace)
     drop_outdated(trace)
     _end_open_records(trace)
@@ -41,6 +42,17 @@ def replay_as_submitted(trace: Trace, follows_dependencies: bool) -> None:
 
 def _marked(trace: Trace, name: str) -> list[int]:
     return [row for row, value in enumerate(trace.numbers[name]) if value > 0]
+
+
+def _settle_threads(trace: Trace) -> None:
+    """A partition in which a job held an odd number of CPUs does not round to whole cores."""
+    if others := trace.labels.pop("without_threads", None):
+        partitions = trace.labels.get("partition") or [""] * len(trace)
+        held = zip(partitions, trace.numbers["cores"], trace.numbers["never_ran"], strict=True)
+        unrounded = {partition for partition, cpus, never in held if cpus % 2 and not never > 0}
+        for row in compress(count(), others):
+            if partitions[row] in unrounded:
+                trace.labels["submission"][row] = others[row]
 
 
 def _end_open_records(trace: Trace) -> None:

@@ -1,7 +1,7 @@
 """What trace and pools say about partitions, features and node counts, where both speak."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from math import ceil, inf
 
@@ -22,8 +22,13 @@ from lapis_sim.support.memo import Bounded, Memo
 
 class Placer:
     def __init__(
-        self, context: Context, settings: PlacementSettings, zone: Callable[[Drone], Hashable]
+        self,
+        context: Context,
+        settings: PlacementSettings,
+        zone: Callable[[Drone], Hashable],
+        siblings: Mapping[int, Sequence[int]],
     ) -> None:
+        self._siblings = siblings
         self._context, self._settings, self._zone = context, settings, zone
         self.in_use: set[str] = set()
         self._sections: dict[str, int] = {}
@@ -115,6 +120,9 @@ class Placer:
     def joins_sections(self, job: Job) -> bool:
         """Whether this job is the first that may use partitions of several sections."""
         label = job.label("partition")
+        if self._sections and job.row in self._siblings:
+            labels = [job.trace.labels["partition"][row] for row in self._siblings[job.row]]
+            label = ",".join(labels) if all(labels) else ""
         if not self._sections or label in self._wanted:
             return False
         self._wanted.add(label)

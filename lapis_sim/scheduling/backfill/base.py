@@ -1,6 +1,7 @@
 """What the backfill policies share: the plan, the order of the queue, and starting its head."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from heapq import heappop, heappush
 from itertools import islice
 from math import inf
@@ -9,8 +10,9 @@ from typing import Any
 
 import usim
 
-from lapis_sim.model.job import STARTING, Job
+from lapis_sim.model.job import STARTING, WAITING, Job
 from lapis_sim.parts.calendar.core_calendar import Booking, Calendar
+from lapis_sim.parts.calendar.together import book_together, can_start_together
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
@@ -311,8 +313,12 @@ class BackfillScheduler(JobScheduler):
 
     def try_start(self, job: Job, plan: Calendar) -> bool:
         """Start the job if it is within its limits, and the plan has a place for it now."""
+        if self._tied and job.row in self._tied and job.state is not WAITING:
+            return True  # with another part, in this pass
         if self._own_match:
             return self.start_if_matched(job, _AllDrones(self._drones))
+        if self._tied and (started := self._start_with_parts(job, ())) is not None:
+            return started
         if job.conditions is not None and self._parts.blocking(job):
             return False
         placement = plan.place_now(job)
@@ -320,6 +326,28 @@ class BackfillScheduler(JobScheduler):
             return False
         self.start(job, placement)
         return True
+
+    def _start_with_parts(self, job: Job, candidates: Any) -> bool | None:
+        if not (parts := self._parts.heterogeneous.waiting_with(job)):
+            return None
+        plan, now = self.plan, self._clock.time
+        place = partial(self._place_of, candidates=_AllDrones(self._drones))
+        if all(plan.starts.get(part) == now for part in parts):
+            return self._start_all(parts, place)
+        old = {part: plan.cancel(part) for part in parts if part in plan.bookings}
+        fits_now = book_together(plan, parts, now, latest=now) is not None
+        if fits_now and self._start_all(parts, place):
+            return True
+        can_wait = fits_now or can_start_together(plan, parts, now)
+        self._rebook(parts, old)
+        return False if can_wait else None
+
+    def _rebook(self, jobs: Iterable[Job], bookings: Mapping[Job, Booking]) -> None:
+        """In place of those that the jobs have."""
+        for job in filter(self.plan.bookings.__contains__, jobs):
+            self.plan.cancel(job)
+        for job, booking in bookings.items():
+            self.plan.book(job, booking)
 
     def _match_job(self, job: Job, drones: Any) -> Placement:
         """The tightest fit among the drones that no reservation forbids; or raise `NoMatch`."""
@@ -339,7 +367,7 @@ class BackfillScheduler(JobScheduler):
             return Hindrance("there was room, but it lay beyond the backfill depth")
         if self.window > 1:
             head = self._ordered_window(self.plan, line)[0]
-        if head is job:
+        if head is job or head in self._parts.heterogeneous.waiting_with(job):
             return super().hindrance(job, roomy)
         return self._in_the_way(job, head)
 

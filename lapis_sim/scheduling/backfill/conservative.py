@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from itertools import filterfalse, islice
-from math import inf
+from itertools import filterfalse, groupby, islice, product
+from math import inf, nextafter
 
 from lapis_sim.engine.clock import PROCESS
 from lapis_sim.model.job import WAITING, Job
 from lapis_sim.parts.calendar.core_calendar import Booking, Calendar
+from lapis_sim.parts.calendar.together import book_together
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.window import WindowSearch
@@ -48,11 +49,15 @@ class ConservativeScheduler(BackfillScheduler):
         if self._freed_until > now:
             jobs = self._in_order()
             jobs = jobs if len(starts) == len(self._waiting) else filter(starts.__contains__, jobs)
-            plan.pull_forward(jobs, self._freed_until if self.window == 1 else inf)
+            if self._tied and any(job.row in self._tied for job in starts):
+                self._pull_forward_with_parts(plan, jobs)
+            else:
+                plan.pull_forward(jobs, self._freed_until if self.window == 1 else inf)
         self._freed_until = 0.0
         if len(starts) < len(self._waiting):
             for job in self._unreserved(plan):
-                self._reserve(plan, job, now)
+                if not (self._tied and self._reserve_with_parts(plan, job)):
+                    self._reserve(plan, job, now)
         for line in self.lines.values() if self.window > 1 else ():
             self._improve_window(plan, line)
         started, times = False, sorted(starts.values())
@@ -72,6 +77,31 @@ class ConservativeScheduler(BackfillScheduler):
         considered = self._in_order(None if self.depth == inf else int(self.depth) + 1)
         return list(filterfalse(plan.starts.__contains__, considered))
 
+    def _pull_forward_with_parts(self, plan: Calendar, jobs: Iterable[Job]) -> None:
+        moved: set[Job] = set()
+        for are_tied, run in groupby(list(jobs), lambda job: job.row in self._tied):
+            if not are_tied:
+                plan.pull_forward(run, inf)
+                continue
+            for job in filterfalse(moved.__contains__, run):
+                parts = self._parts.heterogeneous.waiting_with(job) or [job]
+                old = {part: plan.cancel(part) for part in parts if part in plan.bookings}
+                sooner = nextafter(old[job].start, -inf)
+                if book_together(plan, parts, self._clock.time, sooner) is None:
+                    self._rebook(parts, old)
+                moved.update(parts)
+
+    def _reserve_with_parts(self, plan: Calendar, job: Job) -> bool:
+        """Returns whether the job has its reservation, with the other parts of its job."""
+        if job not in plan.starts and (parts := self._parts.heterogeneous.waiting_with(job)):
+            old = {part: plan.cancel(part) for part in parts if part in plan.bookings}
+            if (start := book_together(plan, parts, self._clock.time)) is None:
+                self._rebook(parts, old)
+                return False
+            for monitor, part in product(self._recorder.listeners, parts):
+                monitor.job_reserved(part, start)
+        return job in plan.starts
+
     def _reserve(self, plan: Calendar, job: Job, after: float) -> float:
         booking = plan.earliest(job, after)
         if booking is None:
@@ -84,7 +114,7 @@ class ConservativeScheduler(BackfillScheduler):
     def _improve_window(self, plan: Calendar, line: Iterable[Job]) -> None:
         """Take another order of the window if it ends sooner and delays none of its jobs."""
         jobs = [job for job in islice(line, int(self.window)) if job in plan.bookings]
-        if len(jobs) < 2:
+        if len(jobs) < 2 or any(job.row in self._tied for job in jobs):
             return
         old = {job: plan.cancel(job) for job in jobs}
         promised = {job: booking.start for job, booking in old.items()}

@@ -5,8 +5,9 @@ from itertools import islice
 from math import inf
 from typing import Any
 
-from lapis_sim.model.job import Job
+from lapis_sim.model.job import WAITING, Job
 from lapis_sim.parts.calendar.core_calendar import Calendar
+from lapis_sim.parts.calendar.together import book_together
 from lapis_sim.parts.priority.lines import ResortedLine, SortedLine
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
@@ -61,19 +62,39 @@ class EasyScheduler(BackfillScheduler):
         candidates = self._candidates(line, front, gap)
         if not candidates:
             return
-        gap.shadow, gap.extra = shadow, extra = plan.protect(head)
+        tied = self._tied
+        parts = tried = self._parts.heterogeneous.waiting_with(head) if tied else ()
+        if parts and (start := book_together(plan, parts, now)) is not None:
+            gap.shadow, gap.extra = shadow, extra = start, plan.cores.at(start)
+        else:
+            gap.shadow, gap.extra = shadow, extra = plan.protect(head)
         for listener in self._recorder.listeners:
             listener.job_reserved(head, shadow)
         for job in candidates:
             late = now + job.estimate / speed > shadow
             if (late and job.cores > extra) or job.cores > gap.free or job is head:
                 continue
-            if self.try_start(job, plan):
+            if tied and job.row in tied:
+                if job not in tried:
+                    tried = [*tried, *self._backfill_parts(plan, job, gap)]
+                    extra = gap.extra
+            elif self.try_start(job, plan):
                 gap.free -= job.cores
                 gap.extra = extra = extra - job.cores if late else extra
                 if not gap.free:
                     break
         plan.unprotect(head)
+        if parts:
+            self._rebook(parts, {})
+
+    def _backfill_parts(self, plan: Calendar, job: Job, gap: Gap) -> list[Job]:
+        """Returns those that it has tried."""
+        parts = self._parts.heterogeneous.waiting_with(job) or [job]
+        late = [part for part in parts if gap.now + part.estimate / gap.top_speed > gap.shadow]
+        if sum(part.cores for part in late) <= gap.extra and self.try_start(job, plan):
+            gap.free -= sum(part.cores for part in parts if part.state is not WAITING)
+            gap.extra -= sum(part.cores for part in late if part.state is not WAITING)
+        return parts
 
     def _candidates(self, line: Collection[Job], front: list[Job], gap: Gap) -> Iterable[Job]:
         """The jobs behind the head in the order of the scan, less some that cannot start."""
@@ -107,6 +128,7 @@ class EasyScheduler(BackfillScheduler):
                 lambda job: (self.scan_key(job), job.order if places is None else places[job]),
                 places or line,
                 self.plan,
+                self._tied,
             )
         return self._lanes[section]
 

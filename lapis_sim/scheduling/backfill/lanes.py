@@ -1,7 +1,7 @@
 """Finding the jobs of a long queue that could be backfilled, without a look at the others."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from heapq import heapify, heappop, heappush
 from math import inf, nextafter
 from typing import Any
@@ -49,7 +49,11 @@ class _Lane(FirstFitList):
 
 
 class Lanes:
-    def __init__(self, place: Callable[[Job], Any], jobs: Iterable[Job], plan: Calendar) -> None:
+    def __init__(
+        self, place: Callable[[Job], Any], jobs: Iterable[Job], plan: Calendar, tied: Container[int]
+    ) -> None:
+        """:param tied: the rows of the jobs that may fail to start for the sake of others"""
+        self._tied = tied
         self._place, self._by_request = place, plan.tells_drones_apart
         #: Whether all that counts of a job's length is whether it ends by the shadow time
         self._prunes = plan.tells_drones_apart and plan.is_uniform
@@ -93,7 +97,7 @@ class Lanes:
             if job.cores > gap.free or (job.conditions and blocking(job.conditions.needs)):
                 continue
             yield job
-            if self._prunes and job.state is WAITING:
+            if self._prunes and job.state is WAITING and job.row not in self._tied:
                 # Where this job found no place, none with as much memory and time will.
                 lane.long_memory = min(lane.long_memory, nextafter(memory, -inf))
                 if gap.now + estimate <= gap.shadow:

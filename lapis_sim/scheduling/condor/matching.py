@@ -40,6 +40,9 @@ class MatchingScheduler(JobScheduler):
     A subclass says what is best and what can be used, in `_make_matchmaker`.
     """
 
+    #: Autoclusters and claims take each job on its own
+    starts_parts_together = False
+
     def __init__(
         self,
         job_queue: usim.Queue[Job] | None = None,
