@@ -360,6 +360,7 @@ def test_listings():
     [
         ASSOCIATIONS.replace("\n", "|\r\n"),
         "$ sacctmgr\n\n" + ASSOCIATIONS.replace("cpu=8,mem=1G", '"cpu=8,mem=1G"').replace("|", ","),
+        "".join('"' + line.replace("|", '";"') + '"\n' for line in ASSOCIATIONS.splitlines()),
         "Account|User|Share\nroot||1\n science||40\n  bio||10\n   bio|ann|parent\n",
         "# To edit\nCluster - 'main':Fairshare=1\nParent - 'root'\n"
         "Account - 'science':Description='a: b=c':Fairshare=40\nParent - 'science'\n"
@@ -541,6 +542,22 @@ def test_a_pool_of_slurms_nodes_follows_the_configuration():
     assert [(d.cores, d.free_memory) for d in run.context.offer.drones] == [(14, inf), (8, inf)]
     alone = simulator(None, f"pools.own.file={save('slurm.conf', CONF)}")
     assert alone.scheduler.site.partitions["batch"].max_time == 3600
+
+
+def test_a_slurm_conf_makes_slurm_the_default():
+    assert summary(scheduler=None)["scheduler"] == "slurm"
+    for text, name in (CONF, "slurm"), (NODES, "easy"):
+        assert lapis_sim.run(jobs="sacct.txt", pool=save("pool", text)).summary["scheduler"] == name
+
+
+def test_the_form_keeps_a_sites_changes():
+    from lapis_sim.ui.form import to_scenario, to_texts
+
+    changes = "scheduler.PriorityMaxAge=7-0", "scheduler.nodes.n[1-2].Weight=5"
+    texts = to_texts(simulator(CONF, *changes, scheduler="slurm").scenario, Path.cwd())
+    run = Simulator(to_scenario(texts, Path.cwd()))
+    assert texts["scheduler.prioritymaxage"] == "7-0"
+    assert [drone.attributes["weight"] for drone in run.context.offer.drones] == [5, 5]
 
 
 @needs_data

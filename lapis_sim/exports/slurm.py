@@ -38,7 +38,9 @@ def sort_files(starts: Starts, found: Findings) -> None:
                 # Notes and templates have such lines too.
                 found.left[path] = str(error).removeprefix(f"{path}, ")
                 continue
-        elif path.name == _CONFS[Kind.GRES] and not re.search(r"^\s*[^#\s]", start, re.MULTILINE):
+        elif path.name == _CONFS[Kind.GRES] and not re.search(
+            r"^[ \t]*+[^#\s]", start, re.MULTILINE
+        ):
             found.left[path] = "nothing but comments"
         kinds[kind][path] = start
     included = {path for conf in confs.values() for path in conf.included}

@@ -63,7 +63,8 @@ def _header(start: str) -> tuple[Listing, int, str] | None:
 
 
 def _column(cell: str) -> str:
-    return _COLUMNS.get(letters(cell), letters(cell))
+    name = letters(cell.strip().strip('"'))
+    return _COLUMNS.get(name, name)
 
 
 def read_listing(path: Path, wanted: Listing) -> list[Fields]:

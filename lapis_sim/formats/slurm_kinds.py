@@ -14,7 +14,7 @@ class Kind(Enum):
 
 
 _SCONTROL = (
-    r"^\s*(Configuration data as of|(SLURM_VERSION|BOOT_TIME) +=|ReservationName=\S"
+    r"^[ \t]*+(Configuration data as of|(SLURM_VERSION|BOOT_TIME) +=|ReservationName=\S"
     r"|No reservations in the system)|^[^#\n]*\b(CPUTot|TotalCPUs)=\d"
 )
 _GRES = r"^[ \t]*(\w+=\S+[ \t]+)*(Name=\w+[ \t]+\w+=|AutoDetect=)|^[ \t]*(\w+=\S+[ \t]+)+Name=\w"
@@ -34,7 +34,7 @@ def kind_of(start: str) -> Kind | None:
     def has(pattern: str) -> bool:
         return bool(re.search(pattern, start, re.MULTILINE | re.IGNORECASE))
 
-    if "=" not in start and not has(r"^\s*(Include|No reservations) "):
+    if "=" not in start and not has(r"^[ \t]*+(Include|No reservations) "):
         return None
     kinds = (Kind.SCONTROL, _SCONTROL), (Kind.GRES, _GRES), (Kind.CONF, _CONF)
     return None if has(_OTHER) else next((kind for kind, signs in kinds if has(signs)), None)

@@ -157,7 +157,7 @@ def _listed(rows: list[Fields], usage: Usage) -> dict[Key, Association]:
         _fill(own, row, user or account, usage)
         found[account, user, own.partition] = own
     accounts = {account for account, _, _ in found} - {ROOT}
-    shows_tree = any("parentname" in row or text_of(row, "indent") for row in rows)
+    shows_tree = any(text_of(row, "parentname", "indent") for row in rows)
     if len(accounts) > 1 and not shows_tree:
         usage.warnings.append(
             "the associations do not show their parents, so all accounts are put under the root; "
