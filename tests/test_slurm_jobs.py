@@ -209,6 +209,11 @@ def test_labels_come_from_the_line_where_the_columns_lack_them():
     assert (labels["partition"], labels["qos"]) == (["b", "c"], ["high", "low"])
 
 
+def test_a_header_may_have_its_words_apart():
+    file = sacct(record(1, **{"Submit Line": "sbatch --nice=5 a", "req_nodes": 1, "NNodes": 1}))
+    assert Submission.from_text(trace_of(file).labels["submission"][0]).nice == 5
+
+
 def test_options_that_are_not_modelled_are_counted():
     lines = ["--deadline=noon --time-min=5", "--switches=1 -O", "--prefer=a -L x", "--time-min 1"]
     result = replay(*(record(n, SubmitLine=f"sbatch {line} a") for n, line in enumerate(lines)))

@@ -132,7 +132,7 @@ def _columns(
     """The fields of `Recorded`, from `cpus` on."""
 
     def known(values: Sequence[float]) -> list[float]:
-        return [value if 0 < value < inf else 0.0 for value in values]
+        return [value if 1 <= value < inf else 0.0 for value in values]
 
     def asked(values: Sequence[float], tres: str) -> list[float]:
         has_tres = "ReqTRES" in batch

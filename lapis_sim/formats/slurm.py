@@ -32,6 +32,8 @@ _COLUMNS = frozenset(
     "ncpus alloccpus reqcpus reqmem reqgres allocgres reqtres alloctres timelimit timelimitraw "
     "totalcpu partition account".split()
 )
+#: These tell no table from another, but may be spelled as `Submit Line`
+_OF_SEVERAL_WORDS = frozenset("jobname nodelist reqnodes submitline".split())
 #: Other tables have those too
 _COMMON = frozenset("jobid user submit start end state partition account".split())
 _SLURMS_WORDS = re.compile(
@@ -66,7 +68,9 @@ _UNUSED_REQUESTS = {
 
 
 def find_sacct(path: Path, start: str, columns: Mapping[str, str]) -> TraceFile | None:
-    table = SacctTable.find(path, start, _COLUMNS, renames(columns, for_sacct=True))
+    table = SacctTable.find(
+        path, start, _COLUMNS | _OF_SEVERAL_WORDS, renames(columns, for_sacct=True)
+    )
     if table is None or not {"jobid", "jobidraw"} & set(table.names) or "qdate" in table.names:
         return None
     own = _COLUMNS.intersection(map(letters, table.header))
