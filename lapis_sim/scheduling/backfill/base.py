@@ -313,12 +313,13 @@ class BackfillScheduler(JobScheduler):
 
     def try_start(self, job: Job, plan: Calendar) -> bool:
         """Start the job if it is within its limits, and the plan has a place for it now."""
-        if self._tied and job.row in self._tied and job.state is not WAITING:
-            return True  # with another part, in this pass
+        if self._tied and job.row in self._tied:
+            if job.state is not WAITING:
+                return True  # with another part, in this pass
+            if not self._own_match and (started := self._start_with_parts(job, ())) is not None:
+                return started
         if self._own_match:
             return self.start_if_matched(job, _AllDrones(self._drones))
-        if self._tied and (started := self._start_with_parts(job, ())) is not None:
-            return started
         if job.conditions is not None and self._parts.blocking(job):
             return False
         placement = plan.place_now(job)
