@@ -113,6 +113,12 @@ REQUESTS = {
         {"ReqMem": "4G", "AllocTRES": "mem=4G"},
         on_nodes(1, 2) | {"exclusive": "node", "memory_per_node": 4 * GIB},
     ),
+    "exclusive where memory is not counted": (
+        "",
+        (1, 8, 1, 1),
+        {"ReqMem": "32G"},
+        on_nodes(1, 1) | {"exclusive": "node", "memory_per_node": 32 * GIB},
+    ),
     "whole cores": ("", (3, 4, 1, 1), {}, on_nodes(1, 4) | {"cpus": 4}),
     "a core for each task": ("-n8", (8, 16, 1, 1), {}, {"cpus": 16, "cpus_per_task": 2}),
     "CPUs that came with GPUs": (

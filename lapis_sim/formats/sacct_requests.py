@@ -195,6 +195,9 @@ def _memory(options: Options, record: Recorded, layout: _Layout) -> tuple[float,
         return per_cpu * (not is_whole_nodes), per_node * is_whole_nodes, False
     if held and not _same(asked / cpus * record.cpus, held):
         return 0.0, _share(held, record.nodes or nodes), False
+    # For each of more CPUs than it asked for, this might be more than any node has.
+    if not held and record.cpus > cpus:
+        return 0.0, _share(asked, nodes), False
     # Slurm counts whole MiB, so this was no amount for each CPU.
     if asked % (cpus * MIB) and not asked % (nodes * MIB) and layout.max_nodes == nodes:
         return 0.0, asked / nodes, False
