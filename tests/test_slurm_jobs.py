@@ -192,8 +192,8 @@ def test_what_a_job_asked_for(case):
 
 
 def test_twice_the_cpus_are_a_whole_node_where_single_ones_are_to_be_had():
-    twice = [record(n, ReqCPUS=8, cores=16, Partition=name) for n, name in enumerate("ab")]
-    texts = trace_of(sacct(*twice, record(2, Partition="b"))).labels["submission"]
+    twice = [record(n, ReqCPUS=8, cores=16, NNodes=1, NodeList=name) for n, name in enumerate("ab")]
+    texts = trace_of(sacct(*twice, record(2, NNodes=1, NodeList="b"))).labels["submission"]
     found = map(Submission.from_text, texts[:2])
     assert [(each.cpus, each.exclusive) for each in found] == [(16, ""), (8, "node")]
 

@@ -2,8 +2,8 @@
 
 What takes several records to settle is left to `workload.submitted`, in these columns:
 
-- `state` and `cluster`, as labels
-- `without_threads`, a label: the submission if the site does not round CPUs up to whole cores
+- `state`, `cluster` and `nodelist`, as labels
+- `without_threads`, a label: the submission if its node does not round CPUs up to whole cores
 - `queued_until`: so many seconds after its submit the job ended; infinite if it had not
 - `never_ran`, `never_eligible`: 1 if that is so
 - `stated_begin`: the delay of its `--begin`; infinite if only its Eligible can tell
@@ -97,7 +97,7 @@ class Submissions:
         requests = list(map(self._requests.__getitem__, keys))
         jobs.labels["submission"] = [request.submission for request in requests]
         jobs.labels["without_threads"] = [request.without_threads for request in requests]
-        jobs.labels["cluster"] = batch.texts("Cluster")
+        jobs.labels |= {"cluster": batch.texts("Cluster"), "nodelist": batch.texts("NodeList")}
         for index, request in enumerate(requests):
             for name in request.assumed:
                 jobs.assumed.setdefault(name, []).append(index)

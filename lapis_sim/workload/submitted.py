@@ -45,13 +45,13 @@ def _marked(trace: Trace, name: str) -> list[int]:
 
 
 def _settle_threads(trace: Trace) -> None:
-    """A partition in which a job held an odd number of CPUs does not round to whole cores."""
-    if others := trace.labels.pop("without_threads", None):
-        partitions = trace.labels.get("partition") or [""] * len(trace)
-        held = zip(partitions, trace.numbers["cores"], trace.numbers["never_ran"], strict=True)
-        unrounded = {partition for partition, cpus, never in held if cpus % 2 and not never > 0}
+    """A node of which a job held an odd number of CPUs does not round them to whole cores."""
+    others, names = (trace.labels.pop(name, None) for name in ("without_threads", "nodelist"))
+    if others and names:
+        held = zip(names, trace.numbers["cores"], trace.numbers["nodes"], strict=True)
+        unrounded = {name for name, cpus, nodes in held if name and cpus % 2 and nodes == 1}
         for row in compress(count(), others):
-            if partitions[row] in unrounded:
+            if names[row] in unrounded:
                 trace.labels["submission"][row] = others[row]
 
 
