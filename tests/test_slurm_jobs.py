@@ -119,6 +119,7 @@ REQUESTS = {
         {"ReqMem": "32G"},
         on_nodes(1, 1) | {"exclusive": "node", "memory_per_node": 32 * GIB},
     ),
+    "whole cores on one of its nodes": ("-n8", (8, 9, 1, 2), {}, {"cpus": 9}),
     "whole cores": ("", (3, 4, 1, 1), {}, on_nodes(1, 4) | {"cpus": 4}),
     "a core for each task": ("-n8", (8, 16, 1, 1), {}, {"cpus": 16, "cpus_per_task": 2}),
     "CPUs that came with GPUs": (

@@ -111,7 +111,7 @@ def _hints_at_exclusive(
     if not record.asked_cpus or surplus <= 0 or held["gpus"]:
         return False
     # With threads, each node's CPUs are rounded up to whole cores, or each task gets a core.
-    is_rounded = any(cpus % t == 0 and surplus <= (t - 1) * (record.nodes or 1) for t in (2, 4))
+    is_rounded = surplus <= (record.nodes or 1) * (3 if cpus % 4 == 0 else 1)
     return not (has_threads and (is_rounded or surplus == record.asked_cpus))
 
 
