@@ -18,6 +18,7 @@ from lapis_sim.scheduling.slurm.nodes import Nodes
 from lapis_sim.scheduling.slurm.pending import Entry
 from lapis_sim.scheduling.slurm.preemption import Preemption
 from lapis_sim.scheduling.slurm.runs import Runs
+from lapis_sim.scheduling.slurm.selection import parts_of
 
 
 class Shares(dict[Drone, Resources]):
@@ -105,8 +106,8 @@ class Allocator:
         choice = demand.choose(room, demand.offers.cpus, preferred)
         if choice is None:
             return None
-        share = demand.offers.share
-        return Shares({drones[node]: share(node, choice[node]) for node in sorted(choice)})
+        share, parts = demand.offers.share, parts_of(demand.layout, choice, demand.offers.cpus)
+        return Shares({drones[node]: share(node, parts[node]) for node in sorted(parts)})
 
     def try_to_start(self, entry: Entry, mask: int) -> Outcome:
         mask &= ~self.of_others(entry)

@@ -17,7 +17,7 @@ from lapis_sim.running.context import Context
 from lapis_sim.scheduling.slurm.masks import mask_of, nodes_in
 from lapis_sim.scheduling.slurm.nodes import Area, Nodes
 from lapis_sim.scheduling.slurm.offers import NodeNeed, Offers
-from lapis_sim.scheduling.slurm.selection import Choice, Layout, choose
+from lapis_sim.scheduling.slurm.selection import Choice, Layout, choose, nodes_of
 from lapis_sim.scheduling.slurm.site import Partition, Site, Tres
 from lapis_sim.support.memo import Bounded, Memo
 
@@ -28,7 +28,7 @@ _MEMORY_COLUMNS = frozenset({"reqmem", "reqtres", "alloctres"})
 class Demand:
     """Like jobs share one."""
 
-    __slots__ = ("_fits_idle", "_nodes", "area", "fewest", "layout", "offers", "submission")
+    __slots__ = ("_chosen", "_nodes", "area", "fewest", "layout", "offers", "submission")
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Demand:
         self._nodes = nodes
         #: With fewer nodes than this, there is no need to look closer
         self.fewest = max(layout.min_nodes, ceil(layout.cpus / largest))
-        self._fits_idle: Bounded[tuple[int, int], Choice | None] = Bounded(64)
+        self._chosen: Bounded[Hashable, int] = Bounded(512)
 
     def room(self) -> int:
         """The nodes that are up and have an offer now."""
@@ -53,7 +53,7 @@ class Demand:
         """False only if the job cannot start on these nodes now, even by preemption."""
         offers = self.offers
         if offers.gives_way:
-            return offers.soonest(mask & self.area.mask & self._nodes.up, self.fewest) == -inf
+            return offers.ready.soonest(mask & self.area.mask & self._nodes.up, self.fewest) == -inf
         room = self.room() & mask
         return room.bit_count() >= self.fewest and not self.layout.required & ~room
 
@@ -63,16 +63,23 @@ class Demand:
             tiers = [part for tier in tiers for part in (tier & preferred, tier & ~preferred)]
         return choose(self.layout, mask, offers, tiers, self._nodes.sizes)
 
-    def if_idle(self, mask: int) -> Choice | None:
-        """What the job would get of these nodes, if nothing ran on them."""
-        key = mask, self._nodes.generation
-        if key not in self._fits_idle:
-            offers = [0] * len(self._nodes.drones)
-            for node in (among := nodes_in(mask)):
-                offers[node] = self.offers.idle(node)
-            having = mask_of(node for node in among if offers[node])
-            self._fits_idle.remember(key, self.choose(having, offers))
-        return self._fits_idle[key]
+    def if_idle(self, mask: int, but: tuple[tuple[int, int], ...] = ()) -> int:
+        """Those of the nodes that the job would get if nothing ran there.
+
+        :param but: nodes that offer less, each with its offer
+        """
+        key = mask, but, self._nodes.generation
+        if (chosen := self._chosen.get(key)) is None:
+            chosen = self._chosen.remember(key, self.chosen(mask, but))
+        return chosen
+
+    def chosen(self, mask: int, but: tuple[tuple[int, int], ...], preferred: int = 0) -> int:
+        having, offers = self.offers.idle()
+        offers, mask = offers[:] if but else offers, mask & having
+        for node, cpus in but:
+            offers[node] = cpus
+            mask &= -1 if cpus else ~(1 << node)
+        return nodes_of(self.choose(mask, offers, preferred) or [])
 
     def tres(self, held: Resources | None = None, nodes: int = 0) -> Tres:
         """What the job holds on so many nodes, or else what it asks for."""
@@ -89,10 +96,10 @@ class Demand:
         """What the job would hold on an idle machine; more than it asks for, if it is exclusive."""
         need = self.offers.need
         is_larger = need.is_exclusive or need.memory == ALL_MEMORY
-        if not (choice := is_larger and self.if_idle(self.area.mask)):
+        if not (nodes := is_larger and nodes_in(self.if_idle(self.area.mask))):
             return self.tres()
-        shares = (self.offers.share(node, cpus) for node, cpus in choice.items())
-        return self.tres(total(shares), len(choice))
+        each = ceil(self.layout.cpus / len(nodes))
+        return self.tres(total(self.offers.share(node, each) for node in nodes), len(nodes))
 
 
 def tres_name(resource: str) -> str:
@@ -198,8 +205,7 @@ class Demands:
         is_whole = "node" in (asked.exclusive, part.exclusive, self._site.allocates)
         need = NodeNeed(
             least,
-            least if asked.tasks_per_node and not is_whole else inf,
-            1 if is_whole and max_nodes == min_nodes else step,
+            step,
             asked.memory_per_cpu,
             asked.memory_per_node,
             float(ceil(disk / min_nodes)),
@@ -209,7 +215,8 @@ class Demands:
         )
         if asked.tasks_per_node:
             min_nodes = max_nodes = max(min_nodes, ceil(cpus / least))
-        layout = Layout(cpus, least, min_nodes, max_nodes, required)
+        most = least if asked.tasks_per_node or cpus <= least * min_nodes else cpus
+        layout = Layout(cpus, least, most, step, min_nodes, max_nodes, required)
         if asked.contiguous:
             layout = layout._replace(order="contiguous")
         elif part.least_loaded:

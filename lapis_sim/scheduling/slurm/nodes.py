@@ -72,9 +72,12 @@ class Nodes:
         #: The nodes that changed, in turn, and how many earlier changes were forgotten
         self._changes: list[int] = []
         self._forgotten = 0
-        #: The running jobs' ends in order, and their nodes
-        self._ends: list[float] = []
+        #: The number of all changes
+        self.version = 0
+        #: The running jobs' ends in order, their nodes, and they themselves
+        self.ends: list[float] = []
         self._masks: list[int] = []
+        self._holders: list[Holder] = []
 
     def area(self, admits: Callable[[Drone], bool]) -> Area:
         self._areas.append(area := Area(admits))
@@ -129,52 +132,54 @@ class Nodes:
 
     def changed(self, drone: Drone) -> None:
         self._changes.append(self.places[drone])
+        self.version += 1
 
     def changes_since(self, version: int) -> tuple[set[int] | None, int]:
         """The nodes that changed, or None if any may have; and the present version."""
         changes, first = self._changes, version - self._forgotten
         changed = set(changes[first:]) if first >= 0 else None
-        present = self._forgotten + len(changes)
         if len(changes) > (kept := 4 * len(self.drones)) + 10_000:
-            self._forgotten = present - kept
+            self._forgotten = self.version - kept
             del changes[:-kept]
-        return changed, present
-
-    @property
-    def version(self) -> int:
-        return self._forgotten + len(self._changes)
+        return changed, self.version
 
     def occupy(self, holder: Holder) -> None:
         for node, share in holder.shares.items():
             insort(self.holdings[node], (holder.end, share, holder), key=_END)
-        place = bisect_right(self._ends, holder.end)
-        self._ends.insert(place, holder.end)
+        place = bisect_right(self.ends, holder.end)
+        self.ends.insert(place, holder.end)
         self._masks.insert(place, holder.mask)
+        self._holders.insert(place, holder)
 
     def vacate(self, holder: Holder) -> None:
         for node, share in holder.shares.items():
             self.holdings[node].remove((holder.end, share, holder))
-        place = self._masks.index(holder.mask, bisect_left(self._ends, holder.end))
-        del self._ends[place], self._masks[place]
+        place = self._holders.index(holder, bisect_left(self.ends, holder.end))
+        del self.ends[place], self._masks[place], self._holders[place]
 
     def move_end(self, holder: Holder, end: float) -> None:
         self.vacate(holder)
         holder.end = end
         self.occupy(holder)
-        self._changes += holder.shares
+        for node in holder.shares:
+            self.changed(self.drones[node])
 
-    def first_end(self, mask: int, after: float) -> float:
-        """Of the jobs on these nodes; infinite if there is none."""
-        first = bisect_right(self._ends, after)
-        return self._end_among(mask, range(first, len(self._ends)))
+    def next_on(self, mask: int, first: int) -> int | None:
+        """The place in `ends` of the first job on these nodes, from that place on."""
+        return self._first_on(mask, range(first, len(self.ends)))
 
-    def last_end(self, mask: int, until: float) -> float:
-        return self._end_among(mask, range(bisect_right(self._ends, until) - 1, -1, -1))
+    def tied_after(self, place: int) -> list[Holder]:
+        return self._holders[place + 1 : bisect_right(self.ends, self.ends[place], place)]
 
-    def _end_among(self, mask: int, places: range) -> float:
-        overlaps = map(mask.__and__, map(self._masks.__getitem__, places))
-        place = next(compress(places, overlaps), None)
-        return inf if place is None else self._ends[place]
+    def last_end(self, node: int) -> float:
+        holdings = self.holdings[node]
+        return holdings[-1][0] if holdings else -inf
+
+    def last_on(self, mask: int) -> int | None:
+        return self._first_on(mask, range(len(self.ends) - 1, -1, -1))
+
+    def _first_on(self, mask: int, places: range) -> int | None:
+        return next(compress(places, map(mask.__and__, map(self._masks.__getitem__, places))), None)
 
     def busy(self) -> int:
         return sum(compress(self.bits, self.holdings))

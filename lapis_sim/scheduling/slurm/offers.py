@@ -1,25 +1,24 @@
 """How many CPUs each node offers to one kind of job: now, and as running jobs end."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Container, Sequence
+from itertools import compress
 from math import inf
-from operator import or_
 from typing import Any, NamedTuple
 
 from lapis_sim.model.resources import Named, Resources
 from lapis_sim.model.submission import ALL_MEMORY
+from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.slurm.masks import nodes_in
 from lapis_sim.scheduling.slurm.nodes import Area, Holding, Nodes
+from lapis_sim.scheduling.slurm.readiness import Readiness
 from lapis_sim.scheduling.slurm.site import Partition
 
 
 class NodeNeed(NamedTuple):
     """What a job needs of each of its nodes."""
 
-    #: CPUs: the fewest, the most, and those of one task
+    #: CPUs: the fewest, and those of one task
     least: int
-    most: float
     step: int
     memory_per_cpu: float
     memory: float
@@ -36,20 +35,7 @@ class Offers:
     :param gives_way: whether a running job counts as gone at once, since it can be preempted
     """
 
-    __slots__ = (
-        "_area",
-        "_by_readiness",
-        "_foreseen",
-        "_nodes",
-        "_ready",
-        "_seen",
-        "_times",
-        "_until",
-        "cpus",
-        "gives_way",
-        "mask",
-        "need",
-    )
+    __slots__ = ("_area", "_idle", "_nodes", "_seen", "cpus", "gives_way", "mask", "need", "ready")
 
     def __init__(
         self, nodes: Nodes, area: Area, need: NodeNeed, gives_way: Callable[[Any], bool] | None
@@ -57,18 +43,14 @@ class Offers:
         self._nodes, self._area, self.need, self.gives_way = nodes, area, need, gives_way
         #: As of the last `now()`: each node's offer, and the nodes that have one
         self.cpus: list[int] = []
-        self.mask = 0
-        self._seen = self._foreseen = -1
-        #: From when each node has an offer; the nodes in that order, with their times
-        self._ready: dict[int, float] = {}
-        self._by_readiness: list[int] = []
-        self._times: list[float] = []
-        #: For each place in that order, the nodes up to it
-        self._until: list[int] = []
+        self.mask, self._seen = 0, -1
+        #: When each node will have an offer
+        self.ready = Readiness(nodes, area, self._ready_time)
+        self._idle: tuple[int, int, list[int]] = -1, 0, []
 
     def offer(self, node: int, gone: Sequence[Holding] = ()) -> int:
         """The CPUs that the job could have of the node, if these shares were given back."""
-        least, most, step, per_cpu, memory, disk, gres, is_exclusive, capped = self.need
+        least, step, per_cpu, memory, disk, gres, is_exclusive, capped = self.need
         drone = self._nodes.drones[node]
         cpus, free_memory = drone.free_cores, drone.free_memory
         for _, share, _ in gone:
@@ -82,21 +64,25 @@ class Offers:
             return 0
         unit = self._nodes.units[node]
         if capped:
-            kept = (each for each in self._nodes.holdings[node] if each not in gone)
+            kept = (e for e in self._nodes.holdings[node] if e not in gone and cpus < drone.cores)
             held = sum(share.cores for _, share, job in kept if job.partition is capped)
             cpus = int(min(cpus, capped.max_cpus_per_node - held))
-        if per_cpu * cpus > free_memory:
-            cpus = int(free_memory / per_cpu)
-        cpus = cpus // unit * unit // step * step
-        return 0 if cpus < least else cpus if cpus <= most else int(most)
+            cpus -= cpus % unit
+        if per_cpu:
+            if per_cpu * cpus > free_memory:
+                cpus = int(free_memory / per_cpu) // unit * unit
+            cpus -= cpus % step
+        return cpus if cpus >= least else 0
 
-    def idle(self, node: int) -> int:
-        drone = self._nodes.drones[node]
-        aside = drone.total.get("memory", inf) - drone.free_memory
-        held = self._nodes.holdings[node]
-        # Suspended jobs keep their memory, and are no holdings.
-        aside = aside - sum(share.memory for _, share, _ in held) if aside > 0 else 0
-        return self.offer(node, [*held, (inf, Resources(0, aside), None)])
+    def idle(self) -> tuple[int, list[int]]:
+        """The nodes that would have an offer if nothing ran, and those offers."""
+        nodes = self._nodes
+        if self._idle[0] != nodes.generation:
+            cpus = [0] * len(nodes.drones)
+            for node in self._area.nodes:
+                cpus[node] = self.offer(node, [(inf, _taken(nodes.drones[node]), None)])
+            self._idle = nodes.generation, sum(compress(nodes.bits, cpus)), cpus
+        return self._idle[1], self._idle[2]
 
     def _has_the_rest(self, node: int, gone: Sequence[Holding]) -> bool:
         drone = self._nodes.drones[node]
@@ -135,40 +121,15 @@ class Offers:
             self.mask = mask
         return self.mask
 
-    def soonest(self, mask: int, count: int) -> float:
-        """From when so many of these nodes have an offer; minus infinity if they need no end."""
-        self._foresee()
-        place = bisect_left(self._until, count, key=lambda nodes: (nodes & mask).bit_count())
-        return self._times[place] if place < len(self._times) else inf
-
-    def at(self, time: float, mask: int) -> tuple[int, list[int]]:
-        """Those of the nodes that have an offer once all jobs due by then are gone; the offers."""
-        self._foresee()
-        place = bisect_right(self._times, time)
-        mask &= self._until[place - 1] if place else 0
-        cpus, holdings = [0] * len(self._nodes.drones), self._nodes.holdings
+    def after(self, time: float, staying: Container[Any], mask: int) -> tuple[tuple[int, int], ...]:
+        """These nodes, each with its offer once the jobs that are due by then have gone."""
+        holdings, offers = self._nodes.holdings, []
         for node in nodes_in(mask):
-            gone = [each for each in holdings[node] if each[0] <= time]
+            gone = [each for each in holdings[node] if each[0] <= time and each[2] not in staying]
             if self.gives_way:
                 gone += [e for e in holdings[node][len(gone) :] if self.gives_way(e[2])]
-            cpus[node] = self.offer(node, gone)
-        return mask, cpus
-
-    def _foresee(self) -> None:
-        nodes, area, ready = self._nodes, self._area.nodes, self._ready
-        if self._foreseen == nodes.version:
-            return
-        changed, self._foreseen = nodes.changes_since(self._foreseen)
-        changed = area if changed is None else changed & area
-        if not changed:
-            return
-        for node in changed:
-            if node not in ready:
-                self._by_readiness.append(node)
-            ready[node] = self._ready_time(node)
-        self._by_readiness.sort(key=ready.__getitem__)
-        self._times = list(map(ready.__getitem__, self._by_readiness))
-        self._until = list(accumulate(map(nodes.bits.__getitem__, self._by_readiness), or_))
+            offers.append((node, self.offer(node, gone)))
+        return tuple(offers)
 
     def _ready_time(self, node: int) -> float:
         holdings, least = self._nodes.holdings[node], self.need.least
@@ -185,3 +146,10 @@ class Offers:
             if cpus >= least and self.offer(node, gone):
                 return each[0]
         return inf
+
+
+def _taken(drone: Drone) -> Resources:
+    """All of it that is not free."""
+    held = {name: drone.total[name] - free for name, free in drone.free.items() if free < inf}
+    cores, memory, disk = (held.pop(name, 0) for name in ("cores", "memory", "disk"))
+    return Resources(int(cores), memory, disk, tuple(held.items()))

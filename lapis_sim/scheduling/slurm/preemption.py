@@ -7,10 +7,11 @@ from lapis_sim.engine.clock import Clock
 from lapis_sim.model.job import RUNNING
 from lapis_sim.model.resources import Resources
 from lapis_sim.scheduling.slurm.demands import GivesWay
-from lapis_sim.scheduling.slurm.masks import mask_of, nodes_in
+from lapis_sim.scheduling.slurm.masks import nodes_in
 from lapis_sim.scheduling.slurm.nodes import Holding, Nodes
 from lapis_sim.scheduling.slurm.pending import Entry
 from lapis_sim.scheduling.slurm.runs import Run
+from lapis_sim.scheduling.slurm.selection import nodes_of
 from lapis_sim.scheduling.slurm.site import Partition, PreemptMode, Qos, Site
 from lapis_sim.support.memo import Memo
 
@@ -68,7 +69,7 @@ class Preemption:
     def victims(self, entry: Entry, mask: int) -> list[Run]:
         """The least important jobs whose going makes room; then the needless ones are spared."""
         gives_way, settings = entry.demand.offers.gives_way, self._site.passes
-        if gives_way is None or entry.demand.offers.soonest(mask, entry.demand.fewest) > 0:
+        if gives_way is None or entry.demand.offers.ready.soonest(mask, entry.demand.fewest) > 0:
             return []
         runs = self._nodes.holders(nodes_in(mask))
         order = sorted((r for r in runs if gives_way(r) and not self._is_exempt(r)), key=self._rank)
@@ -104,5 +105,5 @@ class Preemption:
                 cpus[node] = demand.offers.offer(node, gone[node])
                 room |= mask & bool(cpus[node]) << node
             if room.bit_count() >= demand.fewest and (choice := demand.choose(room, cpus)):
-                return count, mask_of(choice)
+                return count, nodes_of(choice)
         return 0, 0
