@@ -12,7 +12,7 @@ from lapis_sim.parts.placement.pieces import Placement
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.slurm.closures import Closures
 from lapis_sim.scheduling.slurm.evictions import Evictions
-from lapis_sim.scheduling.slurm.limits import NodeAllowance, SiteLimits
+from lapis_sim.scheduling.slurm.limits import SiteLimits
 from lapis_sim.scheduling.slurm.masks import mask_of, nodes_in
 from lapis_sim.scheduling.slurm.nodes import Nodes
 from lapis_sim.scheduling.slurm.pending import Entry
@@ -59,7 +59,6 @@ class Allocator:
 
     def tres_limit(self, entry: Entry) -> Allowance | None:
         for _, _, allowance, binds in entry.rules.nodes:
-            assert isinstance(allowance, NodeAllowance)
             shared = (allowance.mask & entry.demand.room()).bit_count()
             new = entry.demand.fewest - shared
             if binds and new > 0 and allowance.used + new > allowance.limit:
@@ -101,9 +100,9 @@ class Allocator:
         if room.bit_count() < demand.fewest:
             return None
         # Under a limit on nodes, those that count already come first.
-        counted = (rule.allowance for rule in entry.rules.nodes if rule.binds)
-        preferred = next((each.mask for each in counted if isinstance(each, NodeAllowance)), 0)
-        choice = demand.choose(room, demand.offers.cpus, preferred)
+        counted = [rule.allowance for rule in entry.rules.nodes if rule.binds]
+        preferred = counted[0].mask if counted else 0
+        choice = demand.choose_now(room, preferred)
         if choice is None:
             return None
         share, parts = demand.offers.share, parts_of(demand.layout, choice, demand.offers.cpus)
@@ -129,7 +128,6 @@ class Allocator:
             return False
         mask = mask_of(map(self._nodes.places.__getitem__, shares))
         for _, _, allowance, binds in rules.nodes:
-            assert isinstance(allowance, NodeAllowance)
             if binds and (allowance.mask | mask).bit_count() > allowance.limit:
                 return True
         tres = entry.demand.tres(total(shares.values()), len(shares))

@@ -1,11 +1,13 @@
 """The backfill pass: a job starts out of turn if it touches no node that is planned for another."""
 
 from collections import Counter, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import islice
 from math import inf
 
 from lapis_sim.engine.clock import Clock
 from lapis_sim.scheduling.slurm.allocator import Allocator, Outcome, Shares
+from lapis_sim.scheduling.slurm.demands import Demand
 from lapis_sim.scheduling.slurm.main_pass import may_reserve
 from lapis_sim.scheduling.slurm.nodes import Area
 from lapis_sim.scheduling.slurm.pending import Bunch, Entry, Pending
@@ -21,8 +23,15 @@ class _Lane:
 
     def __init__(self) -> None:
         self.plans = Plans()
-        #: In order, each with the number of its jobs that are still to be planned
-        self.unplanned: deque[tuple[Entry, int]] = deque()
+        #: In order, an iterator for each entry, whose every step plans one of its jobs
+        self.unplanned: deque[Iterator[Slot]] = deque()
+
+    def plan_next(self) -> Slot | None:
+        while self.unplanned:
+            if slot := next(self.unplanned[0], None):
+                return slot
+            self.unplanned.popleft()
+        return None
 
 
 def lanes_of(areas: Iterable[Area], is_one: bool) -> dict[Area, _Lane]:
@@ -60,6 +69,8 @@ class BackfillPass:
         self._has_quotas = any(most for most, _ in self._quotas(None))
         self._reserved: Counter[Partition] = Counter()
         self._planned: set[Bunch] = set()
+        #: Those without room. Only preemption can make more within a pass.
+        self._hopeless: set[Demand] = set()
 
     def run(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
@@ -69,7 +80,9 @@ class BackfillPass:
                 while entry.bunch.jobs and self._starts and self._consider(entry):
                     self._starts -= 1
             if self._tests <= 0 or self._starts <= 0:
-                return
+                break
+        for lane in self._lanes.values():
+            lane.unplanned.clear()  # they refer to this pass, which would else be left as garbage
 
     def _quotas(self, entry: Entry | None) -> list[tuple[int, Hashable]]:
         settings = self._settings
@@ -110,6 +123,8 @@ class BackfillPass:
             outcome = self._allocator.try_to_start(entry, mask) if mask else Outcome.BUSY
         if outcome is Outcome.STARTED:
             self._count(entry, 1)
+            if entry.demand.offers.gives_way:
+                self._hopeless.clear()
             return True
         reserves = outcome is Outcome.BUSY or settings.assoc_limit_stop
         reserves = reserves and may_reserve(entry, settings, self._now)
@@ -119,33 +134,35 @@ class BackfillPass:
             jobs = min(jobs, max(settings.bf_max_job_array_resv, 1) if reserves else 1)
         self._count(entry, jobs)
         if reserves:
-            lane.unplanned.append((entry, jobs))
+            lane.unplanned.append(self._plan(entry, lane, jobs))
         return False
 
     def _unplanned_nodes(self, entry: Entry, lane: _Lane) -> int:
         """Those that it may have from now on; none, as soon as they cannot hold it."""
         demand, now = entry.demand, self._now
-        if not demand.has_hope(-1):
+        if demand in self._hopeless or not demand.has_hope(-1):
+            self._hopeless.add(demand)
             return 0
-        mask = self._allocator.unreserved(entry, now)
-        while demand.has_hope(mask := mask & ~lane.plans.taken(now, now + entry.duration)):
-            if not lane.unplanned:
+        end = now + entry.duration
+        mask = self._allocator.unreserved(entry, now) & ~lane.plans.taken(now, end)
+        while demand.has_hope(mask):
+            while (slot := lane.plan_next()) and slot.begin > end:
+                pass
+            if slot is None:
                 return mask
-            self._plan_next(lane)
+            mask &= ~slot.mask
         return 0
 
-    def _plan_next(self, lane: _Lane) -> None:
-        entry, jobs = lane.unplanned.popleft()
-        most = self._settings.bf_job_part_count_reserve or inf
-        if self._reserved[entry.partition] >= most or entry.bunch in self._planned:
-            return
-        if slot := self._planner.earliest(entry, lane.plans, self._now):
-            self._planner.book(entry, lane.plans, slot)
-            self._reserved[entry.partition] += 1
-            if jobs > 1:
-                lane.unplanned.appendleft((entry, jobs - 1))
-            elif self._settings.bf_one_resv_per_job:
-                self._planned.add(entry.bunch)
+    def _plan(self, entry: Entry, lane: _Lane, jobs: int) -> Iterator[Slot]:
+        if most := self._settings.bf_job_part_count_reserve:
+            jobs = min(jobs, most - self._reserved[entry.partition])
+        if entry.bunch not in self._planned:
+            for slot in islice(self._planner.plan(entry, lane.plans, self._now), jobs):
+                if self._settings.bf_one_resv_per_job:
+                    self._planned.add(entry.bunch)
+                if most:
+                    self._reserved[entry.partition] += 1
+                yield slot
 
     # Heterogeneous jobs
 
@@ -158,8 +175,8 @@ class BackfillPass:
             return
         for part in parts:
             self._count(part, 1)
-            while (lane := self._lanes[part.whole]).unplanned:
-                self._plan_next(lane)
+            while self._lanes[part.whole].plan_next():
+                pass
         if placements := self._room_for_all(parts):
             for part, shares in zip(parts, placements, strict=True):
                 self._allocator.start(part, shares)
@@ -178,6 +195,7 @@ class BackfillPass:
             found.append(shares)
             for drone, share in shares.items():
                 drone.set_aside(share, True)
+        self._hopeless.clear()
         for drone, share in (each for shares in found for each in shares.items()):
             drone.set_aside(share, False)
         is_whole = len(found) == len(parts) and self._allocator.admits_all(parts)
@@ -192,9 +210,8 @@ class BackfillPass:
             slots: list[Slot] = []
             for part in parts:
                 plans = trials[self._lanes[part.whole]]
-                if not (slot := self._planner.earliest(part, plans, start)):
+                if not (slot := next(self._planner.plan(part, plans, start), None)):
                     return
-                self._planner.book(part, plans, slot)
                 slots.append(slot)
             if (last := max(slot.start for slot in slots)) == start:
                 break

@@ -10,7 +10,7 @@ from lapis_sim.running.context import Context
 from lapis_sim.scheduling.slurm.allocator import Allocator
 from lapis_sim.scheduling.slurm.backfill import BackfillPass
 from lapis_sim.scheduling.slurm.closures import Closures
-from lapis_sim.scheduling.slurm.demands import Demands
+from lapis_sim.scheduling.slurm.demands import Demand, Demands
 from lapis_sim.scheduling.slurm.entries import Entries
 from lapis_sim.scheduling.slurm.evictions import Evictions
 from lapis_sim.scheduling.slurm.fair_share import FairShare
@@ -79,6 +79,8 @@ class Controller:
         #: The jobs of srun and salloc that came in this instant
         self._interactive: list[Bunch] = []
         self.is_backfilling = False
+        #: One that had room when last asked, and so is the first to ask
+        self._hopeful: Demand | None = None
         context.recorder.listeners += [self.evictions]
         context.recorder.listeners += [self.submits] * site.enforces_limits
 
@@ -125,7 +127,11 @@ class Controller:
 
     def _has_hope(self) -> bool:
         """Whether any waiting job has room. Without that, only an end or a submit can help."""
-        return any(demand.has_hope(-1) for demand in self.pending.demands)
+        demands = self.pending.demands
+        if self._hopeful in demands and self._hopeful and self._hopeful.has_hope(-1):
+            return True
+        self._hopeful = next((demand for demand in demands if demand.has_hope(-1)), None)
+        return self._hopeful is not None
 
     def _try_interactive(self) -> None:
         """They start on submission, unless a job that goes before them wants any of their nodes."""

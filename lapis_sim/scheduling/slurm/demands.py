@@ -1,6 +1,6 @@
 """What a job demands of the nodes of one partition, with the site's defaults filled in."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from functools import partial
 from math import ceil, inf
 from typing import Any
@@ -28,8 +28,6 @@ _MEMORY_COLUMNS = frozenset({"reqmem", "reqtres", "alloctres"})
 class Demand:
     """Like jobs share one."""
 
-    __slots__ = ("_chosen", "_nodes", "area", "fewest", "layout", "offers", "submission")
-
     def __init__(
         self,
         submission: Submission,
@@ -43,6 +41,8 @@ class Demand:
         self._nodes = nodes
         #: With fewer nodes than this, there is no need to look closer
         self.fewest = max(layout.min_nodes, ceil(layout.cpus / largest))
+        self._last: tuple[tuple[int, ...], Choice] = (), []
+        self._last_offer = 0
         self._chosen: Bounded[Hashable, int] = Bounded(512)
 
     def room(self) -> int:
@@ -57,11 +57,22 @@ class Demand:
         room = self.room() & mask
         return room.bit_count() >= self.fewest and not self.layout.required & ~room
 
-    def choose(self, mask: int, offers: Sequence[int], preferred: int = 0) -> Choice | None:
+    def choose(self, mask: int, offers: list[int], preferred: int = 0) -> Choice | None:
         tiers = self._nodes.tiers
         if preferred:
             tiers = [part for tier in tiers for part in (tier & preferred, tier & ~preferred)]
         return choose(self.layout, mask, offers, tiers, self._nodes.sizes)
+
+    def choose_now(self, room: int, preferred: int) -> Choice | None:
+        """The node that has just taken a like job is then the best fit all the more."""
+        nodes, (before, choice) = self._nodes, self._last
+        is_again = choice and before == (room, preferred, nodes.version - 1)
+        if not (is_again and self.offers.cpus[choice[0].start] < self._last_offer):
+            choice = self.choose(room, self.offers.cpus, preferred) or []
+        if choice and self.layout.max_nodes == 1 and self.layout.order == "best fit":
+            self._last = (room, preferred, nodes.version), choice
+            self._last_offer = self.offers.cpus[choice[0].start]
+        return choice or None
 
     def if_idle(self, mask: int, but: tuple[tuple[int, int], ...] = ()) -> int:
         """Those of the nodes that the job would get if nothing ran there.

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from math import inf
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -15,6 +15,7 @@ from lapis_sim.scheduling.slurm.reasons import reason_of
 from lapis_sim.scheduling.slurm.site import Limits, Partition, Qos, Site, Tres
 from lapis_sim.support.memo import Memo
 
+_A = TypeVar("_A", bound=Allowance)
 _PER_JOB = ("MaxTRES", "MaxTRESPerNode", "MaxTRESMins", "MaxWall", "MinTRES")
 #: A QOS's limit takes the place of these of associations
 _REPLACES = {
@@ -56,26 +57,30 @@ class TimeAllowance(Allowance):
             self.used += amount * max(end - max(start, calculated), 0)
 
 
-class _Rule(NamedTuple):
+class _Rule(NamedTuple, Generic[_A]):
     name: str
     tres: str
-    allowance: Allowance
+    allowance: _A
     #: False if another limit takes its place. The job counts towards it all the same.
     binds: bool
+
+
+def _of_kind(rules: list[_Rule[Any]], kind: type[_A]) -> list[_Rule[_A]]:
+    return [rule for rule in rules if type(rule.allowance) is kind]
 
 
 class Rules:
     """All that holds for the jobs of one association, QOS and partition."""
 
-    def __init__(self, rules: list[_Rule], usage_factor: float) -> None:
+    def __init__(self, rules: list[_Rule[Allowance]], usage_factor: float) -> None:
         self.usage_factor, self.exist = usage_factor, bool(rules)
         self.per_job = [rule for rule in rules if rule.name in _PER_JOB and rule.binds]
         self.longest = min(
             (r.allowance.limit for r in self.per_job if r.name == "MaxWall"), default=inf
         )
         self.submits = [rule for rule in rules if "Submit" in rule.name]
-        self.nodes = [rule for rule in rules if isinstance(rule.allowance, NodeAllowance)]
-        self.timed = [rule for rule in rules if isinstance(rule.allowance, TimeAllowance)]
+        self.nodes = _of_kind(rules, NodeAllowance)
+        self.timed = _of_kind(rules, TimeAllowance)
         self.counted = [
             rule
             for rule in rules
@@ -140,7 +145,7 @@ class SiteLimits:
         found = list(self._found(branch, own, partition)) if self._site.enforces_limits else []
         return Rules(found, own.usage_factor)
 
-    def _found(self, branch: Branch, own: Qos, partition: Partition) -> Iterator[_Rule]:
+    def _found(self, branch: Branch, own: Qos, partition: Partition) -> Iterator[_Rule[Allowance]]:
         """For each kind of limit the first holds: the partition's QOS, the job's, associations."""
         order = [self._site.qos.get(partition.qos, own), own]
         user, account = branch.association.user, branch.association.account

@@ -1,9 +1,11 @@
 """Sets of nodes as whole numbers, with a bit for each node."""
 
-import re
 from collections.abc import Iterable
+from itertools import accumulate, count
+from operator import add
 
-_RUN, _ONE = re.compile("1+"), re.compile("1")
+#: So few are found sooner one by one than by spelling the number out
+_FEW = 6
 
 
 def mask_of(nodes: Iterable[int]) -> int:
@@ -11,9 +13,17 @@ def mask_of(nodes: Iterable[int]) -> int:
 
 
 def nodes_in(mask: int) -> list[int]:
-    return [found.start() for found in _ONE.finditer(bin(mask)[:1:-1])]
+    if mask.bit_count() > _FEW:
+        gaps = bin(mask)[:1:-1].split("1")[:-1]
+        return list(map(add, accumulate(map(len, gaps)), count()))
+    nodes = []
+    while mask:
+        nodes.append(node := mask.bit_length() - 1)
+        mask ^= 1 << node
+    return nodes[::-1]
 
 
-def runs_in(mask: int) -> list[tuple[int, int]]:
-    """Each run of neighbours, by its first node and the one after its last."""
-    return [found.span() for found in _RUN.finditer(bin(mask)[:1:-1])]
+def runs_in(mask: int) -> tuple[list[int], list[int]]:
+    """Of each run of neighbours, its first node, and the one after its last."""
+    edges = nodes_in(mask ^ mask << 1)
+    return edges[::2], edges[1::2]

@@ -23,19 +23,20 @@ class Holder(Protocol):
 
 #: A running job's end, its share of one node, and the job
 Holding = tuple[float, Resources, Any]
-_END = itemgetter(0)
+END = itemgetter(0)
 
 
 class Area:
     """The nodes that meet a condition, whether they are up or not."""
 
-    __slots__ = ("_admits", "mask", "nodes", "slowest")
+    __slots__ = ("_admits", "ends", "mask", "nodes", "slowest")
 
     def __init__(self, admits: Callable[[Drone], bool]) -> None:
         self._admits = admits
         self.mask = 0
         self.nodes: set[int] = set()
         self.slowest = inf
+        self.ends: Ends | None = None
 
     def review(self, node: int, drone: Drone) -> None:
         if self._admits(drone):
@@ -45,6 +46,51 @@ class Area:
         elif node in self.nodes:
             self.mask ^= 1 << node
             self.nodes.remove(node)
+
+
+class Ends:
+    """The running jobs of an area, in order of their ends. A node changes areas only when idle."""
+
+    __slots__ = ("_area", "holders", "masks", "times")
+
+    def __init__(self, area: Area) -> None:
+        self._area = area
+        self.holders: list[Holder] = []
+        self.masks: list[int] = []
+        self.times: list[float] = []
+
+    def add(self, holder: Holder) -> None:
+        if holder.mask & self._area.mask:
+            place = bisect_right(self.times, holder.end)
+            self.times.insert(place, holder.end)
+            self.masks.insert(place, holder.mask)
+            self.holders.insert(place, holder)
+
+    def remove(self, holder: Holder) -> None:
+        if holder.mask & self._area.mask:
+            place = self.holders.index(holder, bisect_left(self.times, holder.end))
+            del self.times[place], self.masks[place], self.holders[place]
+
+    def after(self, holder: Holder) -> float:
+        """The end of the next job."""
+        place = self.holders.index(holder, bisect_left(self.times, holder.end)) + 1
+        return self.times[place] if place < len(self.times) else inf
+
+    def next_on(self, mask: int, place: int) -> int:
+        """The place of the first job on these nodes, from that place on; else that past the end."""
+        masks = self.masks
+        for found in range(place, len(masks)):
+            if masks[found] & mask:
+                return found
+        return len(masks)
+
+    def last_on(self, mask: int, place: int) -> int:
+        """The same backwards; else -1."""
+        masks = self.masks
+        for found in range(place, -1, -1):
+            if masks[found] & mask:
+                return found
+        return -1
 
 
 class Nodes:
@@ -74,10 +120,9 @@ class Nodes:
         self._forgotten = 0
         #: The number of all changes
         self.version = 0
-        #: The running jobs' ends in order, their nodes, and they themselves
-        self.ends: list[float] = []
-        self._masks: list[int] = []
-        self._holders: list[Holder] = []
+        self._ends: list[Ends] = []
+        self.everywhere = self.area(lambda _: True)
+        self.ends = self.ends_in(self.everywhere)
 
     def area(self, admits: Callable[[Drone], bool]) -> Area:
         self._areas.append(area := Area(admits))
@@ -145,17 +190,15 @@ class Nodes:
 
     def occupy(self, holder: Holder) -> None:
         for node, share in holder.shares.items():
-            insort(self.holdings[node], (holder.end, share, holder), key=_END)
-        place = bisect_right(self.ends, holder.end)
-        self.ends.insert(place, holder.end)
-        self._masks.insert(place, holder.mask)
-        self._holders.insert(place, holder)
+            insort(self.holdings[node], (holder.end, share, holder), key=END)
+        for ends in self._ends:
+            ends.add(holder)
 
     def vacate(self, holder: Holder) -> None:
         for node, share in holder.shares.items():
             self.holdings[node].remove((holder.end, share, holder))
-        place = self._holders.index(holder, bisect_left(self.ends, holder.end))
-        del self.ends[place], self._masks[place], self._holders[place]
+        for ends in self._ends:
+            ends.remove(holder)
 
     def move_end(self, holder: Holder, end: float) -> None:
         self.vacate(holder)
@@ -164,22 +207,17 @@ class Nodes:
         for node in holder.shares:
             self.changed(self.drones[node])
 
-    def next_on(self, mask: int, first: int) -> int | None:
-        """The place in `ends` of the first job on these nodes, from that place on."""
-        return self._first_on(mask, range(first, len(self.ends)))
-
-    def tied_after(self, place: int) -> list[Holder]:
-        return self._holders[place + 1 : bisect_right(self.ends, self.ends[place], place)]
+    def ends_in(self, area: Area) -> Ends:
+        if area.ends is None:
+            self._ends.append(ends := Ends(area))
+            area.ends = ends
+            for holder in self._ends[0].holders[:]:
+                ends.add(holder)
+        return area.ends
 
     def last_end(self, node: int) -> float:
         holdings = self.holdings[node]
         return holdings[-1][0] if holdings else -inf
-
-    def last_on(self, mask: int) -> int | None:
-        return self._first_on(mask, range(len(self.ends) - 1, -1, -1))
-
-    def _first_on(self, mask: int, places: range) -> int | None:
-        return next(compress(places, map(mask.__and__, map(self._masks.__getitem__, places))), None)
 
     def busy(self) -> int:
         return sum(compress(self.bits, self.holdings))

@@ -1,5 +1,6 @@
 """How many CPUs each node offers to one kind of job: now, and as running jobs end."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Container, Sequence
 from itertools import compress
 from math import inf
@@ -9,7 +10,7 @@ from lapis_sim.model.resources import Named, Resources
 from lapis_sim.model.submission import ALL_MEMORY
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.slurm.masks import nodes_in
-from lapis_sim.scheduling.slurm.nodes import Area, Holding, Nodes
+from lapis_sim.scheduling.slurm.nodes import END, Area, Holding, Nodes
 from lapis_sim.scheduling.slurm.readiness import Readiness
 from lapis_sim.scheduling.slurm.site import Partition
 
@@ -85,13 +86,15 @@ class Offers:
         return self._idle[1], self._idle[2]
 
     def _has_the_rest(self, node: int, gone: Sequence[Holding]) -> bool:
-        drone = self._nodes.drones[node]
-        free, disk = dict(drone.free_named), drone.free_disk
-        for _, share, _ in gone:
-            disk += share.disk
-            for name, amount in share.named:
-                free[name] += amount
-        return disk >= self.need.disk and all(free.get(n, 0) >= a for n, a in self.need.gres)
+        drone, disk = self._nodes.drones[node], self.need.disk
+        for name, lacking in self.need.gres:
+            lacking -= drone.free_named.get(name, 0)
+            for _, share, _ in gone if lacking > 0 else ():
+                for held, amount in share.named:
+                    lacking -= amount * (held == name)
+            if lacking > 0:
+                return False
+        return not disk or disk <= drone.free_disk + sum(share.disk for _, share, _ in gone)
 
     def share(self, node: int, cpus: int) -> Resources:
         """What the job holds of a node on which it has so many CPUs."""
@@ -125,7 +128,9 @@ class Offers:
         """These nodes, each with its offer once the jobs that are due by then have gone."""
         holdings, offers = self._nodes.holdings, []
         for node in nodes_in(mask):
-            gone = [each for each in holdings[node] if each[0] <= time and each[2] not in staying]
+            gone = holdings[node][: bisect_right(holdings[node], time, key=END)]
+            while gone and gone[-1][2] in staying:
+                gone.pop()
             if self.gives_way:
                 gone += [e for e in holdings[node][len(gone) :] if self.gives_way(e[2])]
             offers.append((node, self.offer(node, gone)))

@@ -9,7 +9,7 @@ from lapis_sim.running.context import Context
 from lapis_sim.scheduling.slurm.allocator import Allocator
 from lapis_sim.scheduling.slurm.closures import Closures
 from lapis_sim.scheduling.slurm.demands import Demand
-from lapis_sim.scheduling.slurm.nodes import Nodes
+from lapis_sim.scheduling.slurm.nodes import Ends, Holder, Nodes
 from lapis_sim.scheduling.slurm.pending import Entry
 from lapis_sim.scheduling.slurm.plans import Plans
 from lapis_sim.scheduling.slurm.readiness import Readiness
@@ -17,11 +17,14 @@ from lapis_sim.scheduling.slurm.site import Site
 
 #: The seconds of the first batch of ends
 _BATCH = 30.0
+_NEVER = inf, 0
 
 
 class Slot(NamedTuple):
     start: float
     mask: int
+    #: The start, rounded down
+    begin: float
 
 
 class Planner:
@@ -31,31 +34,48 @@ class Planner:
         self._settings, self._kill_wait = site.passes, site.kill_wait
         self._clock, self._epoch = context.clock, context.trace.epoch
         self._nodes, self._closures, self._allocator = nodes, closures, allocator
-        self._idleness = Readiness(nodes, nodes.area(lambda _: True), nodes.last_end)
+        self._idleness = Readiness(nodes, nodes.everywhere, nodes.last_end)
+        #: What `_first_batch` gave, for as long as no node changes
+        self._found: dict[tuple[Demand, int], tuple[float, int]] = {}
+        self._version = -1
 
-    def earliest(self, entry: Entry, plans: Plans, time: float) -> Slot | None:
-        """From this time on; None if that lies beyond bf_window."""
+    def plan(self, entry: Entry, plans: Plans, time: float) -> Iterator[Slot]:
+        """Plan one of its jobs after the other, from this time on, while they fit into bf_window.
+
+        Each goes on from the first try of the one before that its plan could have changed.
+        """
         allocator, demand, duration = self._allocator, entry.demand, entry.duration
         horizon = self._clock.time + self._settings.bf_window
         usable = demand.area.mask & self._nodes.up & ~allocator.of_others(entry)
+        tries: list[tuple[float, float, int]] = []
         while time <= horizon:
             later, mask = plans.release(usable, time), usable & ~plans.taken(time, time + duration)
             if self._closures.exist:
                 later = min(later, self._next_slot(self._closures.reopening(usable, time)))
                 mask &= allocator.unreserved(entry, time)
-            slot = self._after_ends(entry, mask, later) if mask else None
-            if slot is None:
+            tries.append((time, later, mask))
+            start, chosen = self._after_ends(entry, mask, later) if mask else _NEVER
+            if start > later or not chosen:
                 time = later
-            elif slot.start > horizon:
-                break
-            elif slot.start > time and plans.meet(slot.mask, *self._rounded(slot.start, duration)):
-                time = slot.start
-            else:
-                return Slot(max(slot.start, time), slot.mask)
-        return None
-
-    def book(self, entry: Entry, plans: Plans, slot: Slot) -> None:
-        plans.add(slot.mask, *self._rounded(slot.start, entry.duration))
+                continue
+            if start > horizon:
+                return
+            begin, end = self._rounded(start if start > time else time, duration)
+            if start > time and plans.meet(chosen, begin, end):
+                time = start
+                continue
+            plans.add(chosen, begin, end)
+            yield Slot(max(start, time), chosen, begin)
+            place = 0
+            for time, later, mask in tries:
+                if (
+                    later == begin
+                    or time < end <= later
+                    or (mask & chosen and time + duration >= begin)
+                ):
+                    break
+                place += 1
+            del tries[min(place, len(tries) - 1) :]
 
     def _next_slot(self, time: float) -> float:
         step = self._settings.bf_resolution
@@ -69,56 +89,71 @@ class Planner:
         )
         return first * step - epoch, max(last, first + 1) * step - epoch
 
-    def _after_ends(self, entry: Entry, mask: int, deadline: float) -> Slot | None:
+    def _after_ends(self, entry: Entry, mask: int, deadline: float) -> tuple[float, int]:
+        """A start and the nodes; or no nodes, and a time past the deadline before which none is."""
+        if self._version != self._nodes.version:
+            self._version, self._found = self._nodes.version, {}
+        key = entry.demand, mask
+        found = self._found.get(key)
+        if found is None or not (found[1] or found[0] > deadline):
+            found = self._found[key] = self._first_batch(entry, mask, deadline)
+        if -inf < found[0] <= (now := self._clock.time):
+            overdue = found[0] + entry.partition.over_time_limit + self._kill_wait
+            return max(overdue, now + 1), found[1]
+        return found
+
+    def _first_batch(self, entry: Entry, mask: int, deadline: float) -> tuple[float, int]:
         """Running jobs are taken off these nodes in batches of growing length, until it fits."""
-        demand, now = entry.demand, self._clock.time
+        demand = entry.demand
         ready = demand.offers.ready.soonest(mask, demand.fewest)
         if ready > deadline or ready == inf:
-            return None
-        if ready == -inf and (chosen := self._chosen(demand, mask, None)):
-            return Slot(now, chosen)
-        for last in self._batches(mask, ready):
-            if (start := self._nodes.ends[last]) <= now:
-                start = max(start + entry.partition.over_time_limit + self._kill_wait, now + 1)
-            if start > deadline:
-                break
-            if chosen := self._chosen(demand, mask, last):
-                return Slot(start, chosen)
-        return None
+            return ready, 0
+        if ready == -inf and (chosen := self._chosen(demand, mask, ready, [])):
+            return ready, chosen
+        ends = self._nodes.ends_in(entry.whole)
+        for last in self._batches(ends, mask, ready):
+            if (end := ends.times[last]) > deadline:
+                return end, 0
+            staying = ends.holders[last + 1 : bisect_right(ends.times, end, last)]
+            if chosen := self._chosen(demand, mask, end, staying):
+                return end, chosen
+        return _NEVER
 
-    def _batches(self, mask: int, ready: float) -> Iterator[int]:
-        """The last place in `Nodes.ends` of each batch, from the first that reaches a time.
+    def _batches(self, ends: Ends, mask: int, ready: float) -> Iterator[int]:
+        """The place of each batch's last job, from the first batch that reaches a time.
 
         Slurm looks whether a batch is over only after a job on these nodes, and at the next job on
         any node. If that one is still within it, the batch takes one more, however late it ends.
         """
-        nodes, ends, linear = self._nodes, self._nodes.ends, self._settings.bf_window_linear
-        if (place := nodes.next_on(mask, 0)) is None:
+        times, linear, everywhere = ends.times, self._settings.bf_window_linear, self._nodes.ends
+        if (place := ends.next_on(mask, 0)) == len(times):
             return
-        anchor, width = ends[place] + _BATCH - (ends[place] + self._epoch) % _BATCH, _BATCH
+        anchor, width = times[place] + _BATCH - (times[place] + self._epoch) % _BATCH, _BATCH
         while anchor + width + (linear or width) < ready:
             width += linear or width
-        while place < len(ends):
-            last = nodes.next_on(mask, max(bisect_right(ends, anchor + width) - 1, place))
-            if last is None:
-                last = nodes.last_on(mask) or 0
+        while place < len(times):
+            within = bisect_right(times, anchor + width)
+            closing = bisect_right(everywhere.times, anchor + width) - 1
+            if within > place and everywhere.masks[closing] & mask:
+                last = within - 1
+            elif (last := ends.next_on(mask, max(within, place))) == len(times):
+                last = ends.last_on(mask, within - 1)
             if last < place:
                 return
-            if ends[last] >= ready:
+            if times[last] >= ready:
                 yield last
             place, width = last + 1, width + (linear or width)
-            while place < len(ends) and ends[place] > anchor + width:
+            following = everywhere.after(ends.holders[last])
+            while anchor + width < following < inf:
                 width += linear or width
 
-    def _chosen(self, demand: Demand, mask: int, last: int | None) -> int:
-        """The nodes that it gets once the running jobs are gone, up to that place in their order."""
-        nodes = self._nodes
-        time, staying = (-inf, []) if last is None else (nodes.ends[last], nodes.tied_after(last))
+    def _chosen(self, demand: Demand, mask: int, time: float, staying: list[Holder]) -> int:
+        """The nodes that it gets once the jobs that are due by then are gone, but for some."""
         mask &= demand.offers.ready.by(time)
         shared = mask & ~self._idleness.by(time)
         for run in staying:
             shared |= mask & run.mask
         but = demand.offers.after(time, staying, shared) if shared else ()
-        if self._settings.bf_busy_nodes and last is not None:
-            return demand.chosen(mask, but, nodes.busy())
+        if self._settings.bf_busy_nodes and time > -inf:
+            return demand.chosen(mask, but, self._nodes.busy())
         return demand.if_idle(mask, but)

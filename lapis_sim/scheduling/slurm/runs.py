@@ -8,7 +8,7 @@ from lapis_sim.model.job import Job
 from lapis_sim.model.resources import Resources
 from lapis_sim.parts import limits
 from lapis_sim.parts.limits import Needs
-from lapis_sim.scheduling.slurm.limits import NodeAllowance, SiteLimits, TimeAllowance
+from lapis_sim.scheduling.slurm.limits import SiteLimits
 from lapis_sim.scheduling.slurm.masks import mask_of
 from lapis_sim.scheduling.slurm.meters import Meter, Periods
 from lapis_sim.scheduling.slurm.nodes import Nodes
@@ -51,7 +51,6 @@ class Runs(dict[Job, Run]):
             job, entry, entry.partition, now, end, shares, mask_of(shares), counted, rates
         )
         for _, name, allowance, _ in rules.timed:
-            assert isinstance(allowance, TimeAllowance)
             amount = tres.get(name, 0) * rules.usage_factor
             allowance.running[run] = amount, now, now + entry.limit
             rates += [(allowance.meter, amount)] if allowance.meter else []
@@ -69,7 +68,6 @@ class Runs(dict[Job, Run]):
         self._nodes.vacate(run)
         self.owning.pop(run, None)
         for rule in run.entry.rules.timed:
-            assert isinstance(rule.allowance, TimeAllowance)
             del rule.allowance.running[run]
         number = self._periods.last
         for meter, rate in run.rates:
@@ -81,8 +79,6 @@ class Runs(dict[Job, Run]):
         rules = run.entry.rules
         limits.count(run.counted + run.entry.licences, sign)
         for _, _, allowance, _ in rules.nodes:
-            assert isinstance(allowance, NodeAllowance)
             allowance.count(run.mask, sign)
-        for _, _, allowance, _ in rules.timed:
-            assert isinstance(allowance, TimeAllowance)
-            allowance.update(self._periods)
+        for rule in rules.timed:
+            rule.allowance.update(self._periods)

@@ -103,8 +103,9 @@ class SlurmScheduler(Configured):
         if reason := slurm.evictions.hold_reason(job):
             super().hold_job(job, reason)
             return False
+        parts = () if job.attempts else tuple(self._parts.heterogeneous.rows.get(job.row, ()))
         try:
-            bunch = slurm.entries.bunch_for(job, slurm.pending, self._parts_of(job))
+            bunch = slurm.entries.bunch_for(job, slurm.pending, parts)
         except Refused as refusal:
             was_cancelled = job.trace.number("removal", job.row) >= 0
             (self.remove_job if was_cancelled else self.reject)(job, str(refusal))
@@ -116,9 +117,6 @@ class SlurmScheduler(Configured):
         slurm.add(job, bunch)
         self._note_change(asks=True)
         return True
-
-    def _parts_of(self, job: Job) -> tuple[int, ...]:
-        return ()
 
     def on_job_dequeued(self, job: Job) -> None:
         slurm = self._slurm

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import neg
 from typing import Literal, NamedTuple
 
 from lapis_sim.scheduling.slurm.masks import mask_of, nodes_in, runs_in
@@ -26,7 +27,7 @@ class Layout(NamedTuple):
 
 
 def choose(
-    layout: Layout, mask: int, offers: Sequence[int], tiers: Sequence[int], sizes: Sequence[int]
+    layout: Layout, mask: int, offers: list[int], tiers: Sequence[int], sizes: Sequence[int]
 ) -> Choice | None:
     """:param tiers: the nodes of each weight, the lightest first
     :param sizes: all CPUs of each node
@@ -66,7 +67,7 @@ class _Chooser:
 
     __slots__ = ("_count", "_layout", "_left", "_offers", "choice")
 
-    def __init__(self, layout: Layout, offers: Sequence[int]) -> None:
+    def __init__(self, layout: Layout, offers: list[int]) -> None:
         self._layout, self._offers, self._left, self._count = layout, offers, layout.cpus, 0
         self.choice: Choice = []
 
@@ -90,9 +91,13 @@ class _Chooser:
     def _take_runs(self, mask: int) -> bool:
         """The smallest run of neighbours that will do; until there is one, the largest."""
         layout, offers = self._layout, self._offers
-        # Sorted so that of equal runs the first is the last in the list.
-        runs = [(sum(offers[first:end]), -first, end) for first, end in runs_in(mask)]
-        runs.sort()
+        firsts, ends = runs_in(mask)
+        sizes = list(map(sum, map(offers.__getitem__, map(slice, firsts, ends))))
+        if layout.max_nodes == 1:  # any run will do
+            place = sizes.index(min(sizes))
+            firsts, ends, sizes = [firsts[place]], [ends[place]], [sizes[place]]
+        # Of equal runs, the first is the last in the list.
+        runs = sorted(zip(sizes, map(neg, firsts), ends, strict=True))
         while runs:
             left, missing = self._left, layout.min_nodes - self._count
             place = len(runs) - 1
