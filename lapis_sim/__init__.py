@@ -71,6 +71,7 @@ if TYPE_CHECKING:
     from lapis_sim.scheduling.condor.cost import CondorJobScheduler as CondorJobScheduler
     from lapis_sim.scheduling.condor.htcondor import HTCondorScheduler as HTCondorScheduler
     from lapis_sim.scheduling.queue import JobQueue as JobQueue
+    from lapis_sim.scheduling.slurm.scheduler import SlurmScheduler as SlurmScheduler
     from lapis_sim.simulator import Interrupted as Interrupted
     from lapis_sim.simulator import Simulator as Simulator
     from lapis_sim.simulator import run as run
@@ -117,6 +118,7 @@ _MODULES = {
     "scheduling.backfill.easy": ["EasyScheduler"],
     "scheduling.backfill.fcfs": ["FcfsScheduler"],
     "scheduling.backfill.sjbf": ["SjbfScheduler"],
+    "scheduling.slurm.scheduler": ["SlurmScheduler"],
     "scheduling.base": ["Hindrance", "JobScheduler"],
     "scheduling.condor.classad": ["CondorClassadJobScheduler"],
     "scheduling.condor.cost": ["CondorJobScheduler"],

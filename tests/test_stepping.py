@@ -74,7 +74,7 @@ def test_jobs_are_submitted_even_after_the_last_has_ended(scheduler):
     result = finished(simulator)
     assert starts(result) == [0, 120, 240, 360, 600, None]
     assert column(result, "final_state")[3:] == ["completed", "completed", "rejected"]
-    assert "made in Python" in result.summary["warnings"][0]
+    assert "made in Python" in result.summary["warnings"][-1]
 
 
 def test_two_runs_are_stepped_in_turn():

@@ -54,9 +54,6 @@ class LifeCycle:
     def resize(self, job: Job, held: Resources) -> None:
         """A waiting job is about to be given this, and so counts as having requested it."""
         trace, row = job.trace, job.row
-        if job.attempts and not job.spanned:  # its last attempt keeps the size that it had
-            before = Resources(job.cores, job.memory, job.disk, job.named)
-            self._recorder.allocations.append(Allocation(row, job.attempts, job.drone, before))
         amounts = {f"request:{name}": 0.0 for name, _ in job.named}
         amounts |= {f"request:{name}": amount for name, amount in held.named}
         job.cores, job.memory, job.named = held.cores, held.memory, held.named

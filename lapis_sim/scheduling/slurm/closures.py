@@ -36,6 +36,9 @@ class Closures:
         self._timetables: dict[Timetable, int] = {}
         self.exist = bool(reservations) or parts.has_closures
         context.be_patient(sum(each.closure.duration for each in self._reserved))
+        if partial := sorted({each.name for each in reservations if each.cpus}):
+            warning = "these reservations have only some CPUs, but are given their whole nodes"
+            context.recorder.warnings.append(f"{warning}: {', '.join(partial)}")
         if any(timetable.is_partial for timetable in self._own()):
             raise InputError("slurm reserves whole nodes; give the reservation a `count`")
 

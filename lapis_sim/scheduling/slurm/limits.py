@@ -91,7 +91,8 @@ class Rules:
         self.jobs: Needs = tuple(
             (rule.allowance, 1) for rule in self.counted if rule.binds and rule.tres == "jobs"
         )
-        self.tres = [r for r in (*self.counted, *self.timed) if r.binds and r.tres != "jobs"]
+        amounts: list[_Rule[Any]] = [*self.counted, *self.timed]
+        self.tres = [rule for rule in amounts if rule.binds and rule.tres != "jobs"]
 
     def needs(self, tres: Tres, limit: float) -> Needs:
         """What must be left of the limits on TRES, but for nodes."""

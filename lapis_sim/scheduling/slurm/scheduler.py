@@ -7,11 +7,13 @@ from typing import Any, ClassVar
 from lapis_sim.engine.clock import PROCESS
 from lapis_sim.model.job import COMPLETED, EVICTED, STARTING, Job
 from lapis_sim.model.resources import Resources, total
+from lapis_sim.model.submission import Submission
 from lapis_sim.parts.gates import gates
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
 from lapis_sim.parts.settings import PartSettings
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
+from lapis_sim.running.recorder import Allocation
 from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.scheduling.hooks import built_in, has_own
 from lapis_sim.scheduling.slurm import explaining
@@ -152,6 +154,11 @@ class SlurmScheduler(Configured):
         self._slurm.runs.end(job)
         if job.state is EVICTED:
             self._slurm.evictions.note(job)
+            if not job.spanned:  # its next attempt may have another size
+                held = total([job])
+                self._recorder.allocations.append(
+                    Allocation(job.row, job.attempts, job.drone, held)
+                )
         was_killed = job.state is not COMPLETED or job.row in job.trace.stated_limits
         self._note_change(asks=True, at_once=was_killed or self.site.has_epilog)
         if self._slurm.evictions.suspended:
@@ -238,7 +245,10 @@ class SlurmScheduler(Configured):
         named = {name.lower() for name in trace.labels.get("reservation", ())} - {""}
         facts = ["priority", "node_count"] + ["reservation"] * (named <= self._slurm.closures.names)
         if "submission" in trace.labels:
-            facts += ["named_nodes", "exclusive_use"]
+            facts += ["named_nodes", "exclusive_use", "nice", "contiguous"]
+            asked = map(Submission.from_text, filter(None, set(trace.labels["submission"])))
+            licences = {name for each in asked for name, _ in each.licences}
+            facts += ["licences"] * (licences <= site.licences.keys())
         return facts + ["partition"] * bool(site.partitions and "partitions" in self._parts.in_use)
 
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance | None:
