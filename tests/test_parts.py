@@ -131,6 +131,8 @@ def test_the_manuals_table_has_every_part():
 def test_what_works_with_what(part, scheduler):
     jobs, pools, settings, expected = CASES[part]
     write("events.log", events((0, "1.0", 0), (13, "1.0", 120)))
+    if (part, scheduler) == ("heterogeneous jobs", "slurm"):  # only a backfill pass starts them
+        settings = settings | {"scheduler__bf_interval": 1}
     cell = table_of_the_manual()[part][STANDS_FOR.get(scheduler, scheduler)]
     if cell == "counted":
         assumed = on(jobs, pools, scheduler, **settings).summary["assumptions"]

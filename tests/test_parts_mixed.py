@@ -47,7 +47,8 @@ def scenario_of(site, policy, **more):
         "limits__per_user": site.caps,
         "fair_share__halflife": HALFLIFE,
     }
-    settings |= {"scheduler__score": site.score} if site.score and policy != "htcondor" else {}
+    takes_score = "scores" not in find_scheduler(policy).unsupported
+    settings |= {"scheduler__score": site.score} if site.score and takes_score else {}
     return scenario(write("jobs.json", json.dumps(jobs)), None, policy, **settings | more)
 
 
@@ -106,6 +107,7 @@ def test_steps_and_idle_hooks_change_nothing_on_random_sites(policy, seeds):
     for seed in seeds(len(HOOKS)):
         random = Random(seed)
         more = {"scheduler__interval": random.choice([3, 10] + [0] * (policy != "htcondor"))}
+        more = {} if policy == "slurm" else more
         if random.random() < 0.3:
             more["pools__n0__mtbf"] = 30
         if random.random() < 0.3:

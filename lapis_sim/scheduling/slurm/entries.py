@@ -50,7 +50,7 @@ class Entries:
         self._arrays: dict[float, float] = {}
         #: The nodes of each partition that a job has named
         self.areas: dict[Area, None] = {}
-        #: Whether each job is an entry of its own
+        #: Whether each job but the task of an array is an entry of its own
         self.keeps_apart = False
 
     def bunch_for(self, job: Job, pending: Pending, parts: tuple[int, ...]) -> Bunch:
@@ -66,7 +66,7 @@ class Entries:
             since = submit
         labels = tuple([column[row] for column in self._labels(job)])
         size = None if "submission" in trace.labels and labels[0] else job.as_dict().values()
-        own = job if parts or self.keeps_apart else array if is_array else None
+        own = array if is_array else job if parts or self.keeps_apart else None
         estimate = job.estimate if self._predicts else 0.0
         likeness: Hashable = (
             labels,
