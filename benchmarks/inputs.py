@@ -19,21 +19,18 @@ class Inputs:
 
     def htc(self, jobs, drones, *options):
         """A folder with jobs.csv and pool.csv."""
-        folder = self.work / "_".join(map(str, ["htc", jobs, drones, self.seed, *options]))
-        if not (folder / "jobs.csv").exists():
-            tool = self.shared / "tools" / "make_htc_workload.py"
-            words = [
-                tool,
-                folder,
-                "--jobs",
-                jobs,
-                "--drones",
-                drones,
-                "--seed",
-                self.seed,
-                *options,
-            ]
-            subprocess.run([sys.executable, *map(str, words)], check=True)
+        return self._made("htc", "jobs.csv", jobs, "--drones", drones, options)
+
+    def slurm(self, jobs, nodes, *options):
+        """A folder with slurm.conf, sacct.txt and the listings of sacctmgr."""
+        return self._made("slurm", "sacctmgr-qos.txt", jobs, "--nodes", nodes, options)
+
+    def _made(self, kind, file, jobs, flag, machines, options):
+        folder = self.work / "_".join(map(str, [kind, jobs, machines, self.seed, *options]))
+        if not (folder / file).exists():
+            tool = self.shared / "tools" / f"make_{kind}_workload.py"
+            words = [tool, folder, "--jobs", jobs, flag, machines, "--seed", self.seed, *options]
+            subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
         return folder
 
     def long_history(self, folder):

@@ -26,12 +26,12 @@ class _Lane:
         #: In order, an iterator for each entry, whose every step plans one of its jobs
         self.unplanned: deque[Iterator[Slot]] = deque()
 
-    def plan_next(self) -> Slot | None:
+    def plan_on(self) -> Iterator[Slot]:
         while self.unplanned:
-            if slot := next(self.unplanned[0], None):
-                return slot
+            # Not `yield from`, which would close the entry's iterator along with this one.
+            while slot := next(self.unplanned[0], None):
+                yield slot
             self.unplanned.popleft()
-        return None
 
 
 def lanes_of(areas: Iterable[Area], is_one: bool) -> dict[Area, _Lane]:
@@ -146,18 +146,21 @@ class BackfillPass:
         end = now + entry.duration
         mask = self._allocator.unreserved(entry, now) & ~lane.plans.taken(now, end)
         while demand.has_hope(mask):
-            while (slot := lane.plan_next()) and slot.begin > end:
-                pass
-            if slot is None:
+            room = mask if demand.offers.gives_way else mask & demand.room()
+            for slot in lane.plan_on():
+                if slot.begin <= end:
+                    mask &= ~slot.mask
+                    if slot.mask & room:
+                        break
+            else:
                 return mask
-            mask &= ~slot.mask
         return 0
 
     def _plan(self, entry: Entry, lane: _Lane, jobs: int) -> Iterator[Slot]:
         if most := self._settings.bf_job_part_count_reserve:
             jobs = min(jobs, most - self._reserved[entry.partition])
         if entry.bunch not in self._planned:
-            for slot in islice(self._planner.plan(entry, lane.plans, self._now), jobs):
+            for slot in islice(self._planner.plan(entry, lane.plans, self._now), max(jobs, 0)):
                 if self._settings.bf_one_resv_per_job:
                     self._planned.add(entry.bunch)
                 if most:
@@ -175,8 +178,7 @@ class BackfillPass:
             return
         for part in parts:
             self._count(part, 1)
-            while self._lanes[part.whole].plan_next():
-                pass
+            deque(self._lanes[part.whole].plan_on(), 0)
         if placements := self._room_for_all(parts):
             for part, shares in zip(parts, placements, strict=True):
                 self._allocator.start(part, shares)
