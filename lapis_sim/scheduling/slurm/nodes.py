@@ -208,7 +208,10 @@ class Nodes:
             self.changed(self.drones[node])
 
     def ends_in(self, area: Area) -> Ends:
-        if area.ends is None:
+        """Those of all nodes will do for an area that has most of them."""
+        if area.ends is None and self._ends and 2 * len(area.nodes) > len(self.drones):
+            area.ends = self._ends[0]
+        elif area.ends is None:
             self._ends.append(ends := Ends(area))
             area.ends = ends
             for holder in self._ends[0].holders[:]:

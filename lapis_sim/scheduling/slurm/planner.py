@@ -48,8 +48,10 @@ class Planner:
         horizon = self._clock.time + self._settings.bf_window
         usable = demand.area.mask & self._nodes.up & ~allocator.of_others(entry)
         tries: list[tuple[float, float, int]] = []
+        left = None
         while time <= horizon:
-            later, mask = plans.release(usable, time), usable & ~plans.taken(time, time + duration)
+            mask = usable & ~plans.taken(time, time + duration) if left is None else left
+            later, left = plans.release(usable, time), None
             if self._closures.exist:
                 later = min(later, self._next_slot(self._closures.reopening(usable, time)))
                 mask &= allocator.unreserved(entry, time)
@@ -76,6 +78,7 @@ class Planner:
                     break
                 place += 1
             del tries[min(place, len(tries) - 1) :]
+            left = mask & ~chosen if begin <= time + duration and end > time else mask
 
     def _next_slot(self, time: float) -> float:
         step = self._settings.bf_resolution

@@ -91,6 +91,10 @@ class _Chooser:
     def _take_runs(self, mask: int) -> bool:
         """The smallest run of neighbours that will do; until there is one, the largest."""
         layout, offers = self._layout, self._offers
+        if layout.max_nodes == 1 and (lone := nodes_in(mask & ~(mask << 1 | mask >> 1))):
+            node = min(lone, key=offers.__getitem__)
+            if offers[node] < 2 * layout.least:  # less than any longer run
+                return self._take_run(node, node + 1, offers[node])
         firsts, ends = runs_in(mask)
         sizes = list(map(sum, map(offers.__getitem__, map(slice, firsts, ends))))
         if layout.max_nodes == 1:  # any run will do
