@@ -230,6 +230,14 @@ def test_options_that_are_not_modelled_are_counted():
     assert assumed(result) == expected | {"jobs_without_memory_request": 4}
 
 
+def test_a_throttled_tasks_recorded_wait_begins_when_its_place_came_free():
+    # Slurm made the third eligible at 100 s too, since one of the two could then start.
+    line = {"SubmitLine": "sbatch -a 0-2%1 a"}
+    times = (0, 0), (100, 130), (100, 250)
+    tasks = [record(f"1_{n}", eligible=e, start=s, **line) for n, (e, s) in enumerate(times)]
+    assert column(replay(*tasks), "recorded_waiting_time") == [0, 30, 20]
+
+
 def test_gates_stand_for_the_time_until_a_job_was_eligible():
     records = (
         record(1, start=400),

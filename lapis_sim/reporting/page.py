@@ -34,6 +34,7 @@ _FOR_RUNS: list[ChartFunction] = [
     job_charts.waits_by_size,
     job_charts.waits_by_owner,
     gantt,
+    resource_charts.fair_share,
     resource_charts.pools,
     resource_charts.caches,
     resource_charts.links,

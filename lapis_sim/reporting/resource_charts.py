@@ -67,6 +67,30 @@ def pools(runs: Runs) -> Chart | None:
     return chart
 
 
+def fair_share(runs: Runs) -> Chart | None:
+    """Fair share
+
+    The factor of the eight users who have used the most. A job of a user with 1 gets the whole
+    of PriorityWeightFairshare.
+    """
+    if not (runs := having(runs, "fair_share")):
+        return None
+    chart, panels = new_chart(len(runs), height=2.6, sharex=True)
+    unit = time_axis(panels[-1], runs)
+    tables = [run.table("fair_share") for run in runs.values()]
+    used = pl.concat(tables).group_by("owner", "account").agg(pl.sum("usage"))
+    largest = used.sort("usage", "owner", "account", descending=True).head(_MOST_LINES)
+    for panel, name, table in zip(panels, runs, tables, strict=True):
+        for number, (owner, account, _) in enumerate(largest.iter_rows()):
+            rows = table.filter(owner=owner, account=account)
+            label = text(f"{owner} ({account})", 24)
+            panel.plot(rows["time"] / unit, rows["factor"], color=colour(number), label=label)
+        panel.set(ylabel="Factor", ylim=(0, 1.05))
+        panel.set_title(text(name) if len(runs) > 1 else "", loc="left", fontsize=10)
+    legend(chart, panels[:1], least=1)
+    return chart
+
+
 def caches(runs: Runs) -> Chart | None:
     """Caches
 

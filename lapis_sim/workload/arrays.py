@@ -58,3 +58,15 @@ def find_throttle(trace: Trace, rows: Sequence[int]) -> float:
             start = submits[row] + held[row] + waits[row]
             changes += [(start, 1), (start + runs[row], -1)]
     return max(*stated, max(accumulate(change for _, change in sorted(changes)), default=0))
+
+
+def leave_out_throttled_time(trace: Trace, rows: Sequence[int]) -> None:
+    """Slurm counts every task as eligible while any could start; here only the next ones wait."""
+    names = "submit", "held_as_recorded", "recorded_wait", "runtime"
+    submits, held, waits, runs = (trace.numbers[name] for name in names)
+    starts = {row: submits[row] + held[row] + waits[row] for row in rows if waits[row] >= 0}
+    ends = sorted(start + runs[row] for row, start in starts.items())
+    in_turn = sorted(starts, key=lambda row: (starts[row], len(trace.ids[row]), trace.ids[row]))
+    behind = in_turn[int(trace.numbers["throttle"][rows[0]]) :]
+    for row, turn in zip(behind, ends, strict=False):
+        waits[row] = min(waits[row], max(starts[row] - turn, 0.0))

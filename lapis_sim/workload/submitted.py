@@ -9,7 +9,12 @@ from math import inf, isnan, nan
 from operator import sub
 
 from lapis_sim.model.trace import Trace
-from lapis_sim.workload.arrays import find_arrays, find_throttle, split_pending_tasks
+from lapis_sim.workload.arrays import (
+    find_arrays,
+    find_throttle,
+    leave_out_throttled_time,
+    split_pending_tasks,
+)
 from lapis_sim.workload.requeues import drop_outdated, follow_requeues
 
 #: The seconds that may pass until a scheduling pass sees a new array, and makes it eligible
@@ -32,6 +37,9 @@ def replay_as_submitted(trace: Trace, follows_dependencies: bool) -> None:
     _settle_throttles(trace, arrays)
     _explain_holds(trace, arrays)
     follow_requeues(trace, follows_dependencies)
+    for rows in find_arrays(trace) if "throttle" in trace.numbers else ():
+        if trace.numbers["throttle"][rows[0]] > 0:
+            leave_out_throttled_time(trace, rows)
     _remove_those_that_never_ran(trace)
     _put_in_order(trace)
     for name in _ONLY_FOR_THIS:

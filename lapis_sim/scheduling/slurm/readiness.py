@@ -15,7 +15,7 @@ class Readiness:
     :param ready_time: of a node; minus infinity if it needs no job to end
     """
 
-    __slots__ = ("_area", "_nodes", "_masks", "_ready", "_ready_time", "_seen", "_times", "_until")
+    __slots__ = ("_area", "_masks", "_nodes", "_ready", "_ready_time", "_seen", "_times", "_until")
 
     def __init__(self, nodes: Nodes, area: Area, ready_time: Callable[[int], float]) -> None:
         self._nodes, self._area, self._ready_time, self._seen = nodes, area, ready_time, -1
