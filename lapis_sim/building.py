@@ -86,9 +86,7 @@ class Setup:
         with rare_collections():
             trace = load_trace(files, workload, RandomStreams(scenario.seed), traces)
         if site_files:
-            undated = msgspec.structs.replace(workload, start_date=None)
-            again = partial(load_trace, files, undated, RandomStreams(scenario.seed), traces)
-            site_files.read_date = in_scenario.date_reader(workload, trace, again)
+            site_files.read_date = in_scenario.date_reader(workload, trace)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
         self.context = Context(
             trace, scenario.seed, kill_over, scenario.monitor_interval, scenario.stall_horizon

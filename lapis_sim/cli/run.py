@@ -26,8 +26,8 @@ def run(
 ) -> None:
     """Simulate a trace on a pool, and write the results.
 
-    FOLDER holds HTCondor's exports under any names. Flags override it or the scenario file, which
-    override the defaults.
+    FOLDER holds HTCondor's or Slurm's exports under any names. Flags override it or the scenario
+    file, which override the defaults.
     """
     from lapis_sim.scenario import build_with_findings
 

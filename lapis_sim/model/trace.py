@@ -95,6 +95,9 @@ class Trace:
         self.revealed: set[str] = set()
         #: The Unix time at which the clock reads zero
         self.epoch = 0.0
+        #: The recorded Unix time that became `workload.start`, and the zone of dates without one
+        self.origin = 0.0
+        self.timezone: str | None = None
         #: Whether every file holds whole ClassAds, and not chosen columns
         self.real_ads = False
         #: The lower-case names of all columns and attributes in the files

@@ -112,7 +112,7 @@ def _scale(trace: Trace, settings: Workload, zone: tzinfo | None) -> None:
     if settings.start_date is not None:
         date = read_date(settings.start_date, "workload.start_date", zone)
     density, start = settings.density, settings.start
-    trace.epoch = date - start
+    trace.epoch, trace.origin = date - start, first
     submit = trace.numbers["submit"] = array("d", [start + (t - first) * density for t in submit])
     for name in {"begin", "held_as_recorded", "recorded_hold"} & trace.numbers.keys():
         trace.numbers[name] = array("d", [delay * density for delay in trace.numbers[name]])

@@ -1,9 +1,7 @@
 """What a Slurm configuration means for a scenario, under any scheduler. Every run imports this."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,21 +54,12 @@ def node_file(config: "SlurmConfig") -> str | None:
     return str(config.node_file) if config.node_file else None
 
 
-def date_reader(workload: Workload, trace: Trace, undated: Callable[[], Trace]) -> DateReader:
-    """Dates move as the submits do.
-
-    :param undated: the trace as it would be without `workload.start_date`
-    """
-    guesses = (re.search(r"the clocks change .* as in (\S+),", each) for each in trace.warnings)
-    zone = workload.timezone or next((found[1] for found in guesses if found), None)
-
-    @cache
-    def first_submit() -> float:
-        return (trace if workload.start_date is None else undated()).epoch + workload.start
+def date_reader(workload: Workload, trace: Trace) -> DateReader:
+    """Dates move as the submits do."""
 
     def read(text: str, delay: float) -> float:
-        dates = Dates(time_zone(zone) if zone else None, lambda: [text])
+        dates = Dates(time_zone(trace.timezone) if trace.timezone else None, lambda: [text])
         time = float(text) if text.isdecimal() else dates.read(text)
-        return trace.epoch + workload.start + (time + delay - first_submit()) * workload.density
+        return trace.epoch + workload.start + (time + delay - trace.origin) * workload.density
 
     return read

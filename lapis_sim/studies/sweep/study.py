@@ -44,7 +44,7 @@ class Point:
         given = self.scenario.workload
         where = frozenset((name, frozenset(values)) for name, values in given.where.items())
         part = given.anchor, given.count, given.slices, given.slice
-        return given.files, where, given.bad_records, given.removals, part
+        return given.files, where, given.bad_records, given.removals, given.as_submitted, part
 
 
 class Study:
