@@ -7,7 +7,7 @@ from enum import Enum
 from lapis_sim.engine.clock import Clock
 from lapis_sim.model.resources import Resources, total
 from lapis_sim.parts.assembly import Parts
-from lapis_sim.parts.limits import Allowance, blocking
+from lapis_sim.parts.limits import Allowance, Needs, blocking
 from lapis_sim.parts.placement.pieces import Placement
 from lapis_sim.pools.drone import Drone
 from lapis_sim.scheduling.slurm.closures import Closures
@@ -29,6 +29,16 @@ class Outcome(Enum):
     STARTED = "started"
     BUSY = "its nodes are busy"
     LIMITED = "what it would get is over a limit"
+
+
+def needs_of_all(entries: list[Entry]) -> Needs:
+    """What their first jobs together take of the limits."""
+    sums: Counter[Allowance] = Counter()
+    for entry in entries:
+        own = entry.bunch.sample.conditions
+        needs = (*entry.rules.jobs, *entry.needs, *entry.licences, *(own.needs if own else ()))
+        sums.update(dict(needs))
+    return tuple(sums.items())
 
 
 class Allocator:
@@ -136,12 +146,7 @@ class Allocator:
 
     def admits_all(self, entries: list[Entry]) -> bool:
         """Whether the limits leave enough for these jobs together."""
-        sums: Counter[Allowance] = Counter()
-        for entry in entries:
-            own = entry.bunch.sample.conditions
-            needs = (*entry.rules.jobs, *entry.needs, *entry.licences, *(own.needs if own else ()))
-            sums.update(dict(needs))
-        return blocking(tuple(sums.items())) is None
+        return blocking(needs_of_all(entries)) is None
 
     def drones(self, mask: int) -> list[Drone]:
         return [self._nodes.drones[node] for node in nodes_in(mask)]

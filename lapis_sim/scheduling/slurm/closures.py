@@ -32,6 +32,7 @@ class Closures:
         self._reserved = [self._place(each, context.trace.epoch) for each in reservations]
         self._reserved.sort(key=lambda each: each.closure.start)
         self.names = {each.name for each in reservations}
+        self._flexible = {each.name for each in reservations if "flex" in each.flags}
         self._generation, self._pruned = -1, -inf
         self._timetables: dict[Timetable, int] = {}
         self.exist = bool(reservations) or parts.has_closures
@@ -68,18 +69,23 @@ class Closures:
         return (each for each in begun if next(each.closure.windows(start, end), None))
 
     def next_start(self, name: str) -> float | None:
-        """When the reservation next begins, or last began if it is on; None if it is over."""
+        """When the reservation next begins, or last began if it is on.
+
+        None if it is over, or if its jobs are not bound to its nodes and times.
+        """
+        if name in self._flexible:
+            return None
         own = (each.closure for each in self._current() if each.closure.name == name)
         return min((next(each.windows(self._clock.time, inf))[0] for each in own), default=None)
 
     def open_nodes(self, entry: Entry, start: float, end: float) -> int:
         """A job that names a reservation has its nodes alone, and only while it is on."""
         name, mask, own = entry.bunch.reservation, -1, 0
-        for closure, nodes, reservation in self._during(start, end):
+        for closure, nodes, _ in self._during(start, end):
             if closure.name != name:
                 mask &= ~nodes
             elif next(closure.windows(start, start + 1e-6), None):
-                own |= nodes if nodes and "flex" not in reservation.flags else -1
+                own |= nodes or -1
         if name and self.next_start(name) is not None:
             mask = own if own > 0 else own & mask
         for timetable, nodes in self._own().items():

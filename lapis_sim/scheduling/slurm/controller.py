@@ -14,6 +14,7 @@ from lapis_sim.scheduling.slurm.demands import Demand, Demands
 from lapis_sim.scheduling.slurm.entries import Entries
 from lapis_sim.scheduling.slurm.evictions import Evictions
 from lapis_sim.scheduling.slurm.fair_share import FairShare
+from lapis_sim.scheduling.slurm.heterogeneous import untie_hopeless
 from lapis_sim.scheduling.slurm.limits import SiteLimits
 from lapis_sim.scheduling.slurm.main_pass import MainPass
 from lapis_sim.scheduling.slurm.meters import Periods
@@ -65,7 +66,7 @@ class Controller:
         self.submits = SubmitLimits(clock, release)
         precedes = preemption.precedes if preemption.is_on else None
         self.pending = Pending(self.priority.of, precedes, self._is_to_come)
-        demands = Demands(site, nodes, parts, context)
+        self.demands = demands = Demands(site, nodes, parts, context)
         self.entries = Entries(
             site, context, parts, demands, shares, limits, closures, preemption.gives_way, predicts
         )
@@ -110,6 +111,8 @@ class Controller:
     def make_passes(self) -> float:
         """Those that are due. Returns when the next is, if that could start anything."""
         now, settings, allocator = self._clock.time, self.site.passes, self.allocator
+        if self.pending.parts:
+            untie_hopeless(self.pending, self._nodes)
         if self._interactive:
             self._try_interactive()
         is_due, is_full = self.timers.take_main(now)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import partial
-from math import ceil, inf
+from math import ceil, gcd, inf, nan
 from typing import Any
 
 from msgspec.structs import replace
@@ -147,6 +147,15 @@ class Demands:
             gres_per_job=job.named,
         )
 
+    def loosen(self, job: Job) -> None:
+        """One that may take more nodes than it had is not to be rejected for its recorded shape."""
+        if text := job.label("submission"):
+            asked = self._submissions[text]
+            if asked.max_nodes != asked.min_nodes and not (job.named or asked.gres_per_job):
+                job.pieces = job.cores // gcd(job.cores, asked.cpus_per_task)
+                if nodes := job.trace.numbers.get("nodes"):
+                    nodes[job.row] = nan
+
     def area(self, wish: Wish, exclude: str = "") -> Area:
         if (wish, exclude) not in self._areas:
             admits = partial(self._admits, wish, _hosts(exclude))
@@ -210,7 +219,7 @@ class Demands:
         required = mask_of(node for node in named if node is not None)
         min_nodes = max(asked.min_nodes, required.bit_count())
         step, cpus = asked.cpus_per_task, asked.cpus
-        max_nodes = max(int(min(asked.max_nodes or cpus // step, part.max_nodes)), min_nodes)
+        max_nodes = max(asked.max_nodes or cpus // step, min_nodes)
         least = asked.tasks_per_node * step or (cpus if max_nodes == 1 else step)
         step = step if least % step == 0 else 1
         is_whole = "node" in (asked.exclusive, part.exclusive, self._site.allocates)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable
 from math import ceil, inf
 
+from msgspec.structs import replace
+
 from lapis_sim.model.job import Job
 from lapis_sim.model.submission import Submission
 from lapis_sim.parts.assembly import Parts
@@ -128,6 +130,8 @@ class Entries:
         defaults = (each.association.default_qos for each in branch.upwards())
         name = job.label("qos").lower() or next(filter(None, defaults), "normal")
         qos = site.qos.get(name) or site.qos.setdefault(name, Qos(name=name))
+        if partition.min_nodes > 1 or partition.max_nodes < inf:
+            asked = _within_node_limits(asked, partition, qos)
         demand = self._demands.of(job, asked, partition, wish, self._gives_way(partition, qos))
         whole = self._demands.area(wish._replace(features=""))
         self.areas[whole] = None
@@ -166,6 +170,16 @@ class Entries:
         if not self._grows and not demand.if_idle(demand.area.mask):
             return "BadConstraints (the nodes that it may have could not hold it if they were idle)"
         return None
+
+
+def _within_node_limits(asked: Submission, partition: Partition, qos: Qos) -> Submission:
+    """Narrows a range of node counts, as far as the job allows."""
+    least, most = asked.min_nodes, asked.max_nodes or asked.cpus // asked.cpus_per_task
+    if "partitionminnodes" not in qos.flags:
+        least = max(least, min(partition.min_nodes, most))
+    if "partitionmaxnodes" not in qos.flags:
+        most = int(min(most, partition.max_nodes))
+    return replace(asked, min_nodes=least, max_nodes=max(most, least))
 
 
 def _against_partition(entry: Entry) -> str | None:

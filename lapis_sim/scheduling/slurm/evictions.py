@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lapis_sim.engine.clock import END, PROCESS, Timer
 from lapis_sim.model.job import EVICTED, HELD, KILLED, SUSPENDED, Job
 from lapis_sim.model.resources import Resources
+from lapis_sim.parts import limits
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
 from lapis_sim.running.listener import Listener
@@ -79,14 +80,20 @@ class Evictions(Listener):
             job.drone.finish(job, KILLED, "preempted")
 
     def _suspend(self, run: Run) -> None:
-        """It gives up its CPUs alone."""
         job = run.job
         shares = {self._nodes.drones[node]: share for node, share in run.shares.items()}
         done = (self._context.clock.time - job.start_time) * job.speed
-        self.suspended[job] = Suspension(run, shares, done)
+        suspension = self.suspended[job] = Suspension(run, shares, done)
         job.drone.finish(job, EVICTED, SUSPENDED)
-        for drone, share in shares.items():
-            drone.set_aside(Resources(0, share.memory, share.disk, share.named), True)
+        self._keep(suspension, 1)
+
+    def _keep(self, suspension: Suspension, sign: int) -> None:
+        """A suspended job gives up its CPUs alone, and still counts towards limits."""
+        for drone, share in suspension.shares.items():
+            drone.set_aside(Resources(0, share.memory, share.disk, share.named), sign > 0)
+        self._runs.count(suspension.run, sign)
+        if conditions := suspension.run.job.conditions:
+            limits.count(conditions.needs, sign)
 
     def resumable(self) -> list[Suspension]:
         """Those whose CPUs are free again. Ask anew after each that is resumed."""
@@ -110,10 +117,9 @@ class Evictions(Listener):
         if job not in self.suspended:
             self._restore(job)
 
-    def resume(self, job: Job, is_possible: bool) -> None:
-        if not is_possible:
-            return self._restore(job)
-        done = self.suspended[job].done
+    def resume(self, job: Job) -> None:
+        self._keep(suspension := self.suspended.pop(job), -1)
+        done = suspension.done
         self.done[job] = self.done.get(job, 0.0) + done
         job._runtime, job.limit = max(job._runtime - done, 0.0), max(job.limit - done, 0.0)
 
@@ -146,5 +152,6 @@ class Evictions(Listener):
         self.spared = None
         if job in self._delayed:
             self._context.clock.cancel(self._delayed.pop(job))
-        for drone, share in self.suspended.pop(job).shares.items() if job in self.suspended else ():
-            drone.set_aside(Resources(0, share.memory, share.disk, share.named), False)
+        if job in self.suspended:
+            self._keep(self.suspended.pop(job), -1)
+            self._restore(job)

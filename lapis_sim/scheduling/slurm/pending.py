@@ -42,6 +42,8 @@ class Bunch:
     parts: tuple[int, ...]
     jobs: OrderedDict[Job, None] = field(default_factory=OrderedDict)
     entries: list["Entry"] = field(default_factory=list)
+    #: Whether it is settled that the parts start together, or else apart
+    is_judged: bool = False
 
     @property
     def first(self) -> Job:

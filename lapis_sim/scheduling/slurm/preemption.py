@@ -69,7 +69,7 @@ class Preemption:
     def victims(self, entry: Entry, mask: int) -> list[Run]:
         """The least important jobs whose going makes room; then the needless ones are spared."""
         gives_way, settings = entry.demand.offers.gives_way, self._site.passes
-        if gives_way is None or entry.demand.offers.ready.soonest(mask, entry.demand.fewest) > 0:
+        if gives_way is None or not entry.demand.has_hope(mask):
             return []
         runs = self._nodes.holders(nodes_in(mask))
         order = sorted((r for r in runs if gives_way(r) and not self._is_exempt(r)), key=self._rank)

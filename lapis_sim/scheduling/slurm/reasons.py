@@ -24,6 +24,7 @@ _OF_TRES = {
     "MaxTRESPA": ("Max{tres}PerAccount", ""),
     "MinTRES": ("QOSMin{tres}", ""),
 }
+_WORDS = {word.lower(): word for word in "Cpu Mem Node Energy Billing GRES License BB".split()}
 
 
 def reason_of(limit: str, tres: str, is_of_qos: bool) -> str:
@@ -31,7 +32,7 @@ def reason_of(limit: str, tres: str, is_of_qos: bool) -> str:
     if limit in _OF_COUNTS:
         return _OF_COUNTS[limit].format(who=who)
     kind = tres.partition("/")[0]
-    word = "GRES" if kind == "gres" else kind.title()
+    word = _WORDS.get(kind, "Unknown")
     if kind == "cpu" and limit.startswith("Grp") and limit.endswith("Mins"):
         word = "CPU"
     elif kind == "mem" and is_of_qos and limit != "GrpTRES":

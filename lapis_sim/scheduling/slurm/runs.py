@@ -60,7 +60,7 @@ class Runs(dict[Job, Run]):
         number = self._periods.last
         for meter, rate in rates:
             meter.start(number, rate, now)
-        self._count(run, 1)
+        self.count(run, 1)
         return run
 
     def end(self, job: Job) -> Run:
@@ -72,10 +72,11 @@ class Runs(dict[Job, Run]):
         number = self._periods.last
         for meter, rate in run.rates:
             meter.stop(number, rate, run.start, self._clock.time)
-        self._count(run, -1)
+        self.count(run, -1)
         return run
 
-    def _count(self, run: Run, sign: int) -> None:
+    def count(self, run: Run, sign: int) -> None:
+        """Towards limits and licences."""
         rules = run.entry.rules
         limits.count(run.counted + run.entry.licences, sign)
         for _, _, allowance, _ in rules.nodes:

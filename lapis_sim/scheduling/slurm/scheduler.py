@@ -5,7 +5,7 @@ from math import inf
 from typing import Any, ClassVar
 
 from lapis_sim.engine.clock import PROCESS
-from lapis_sim.model.job import COMPLETED, EVICTED, STARTING, Job
+from lapis_sim.model.job import COMPLETED, EVICTED, STARTING, SUBMITTED, Job
 from lapis_sim.model.resources import Resources, total
 from lapis_sim.model.submission import Submission
 from lapis_sim.parts.gates import gates
@@ -26,6 +26,7 @@ from lapis_sim.scheduling.slurm.masks import mask_of
 from lapis_sim.scheduling.slurm.nodes import Nodes
 from lapis_sim.scheduling.slurm.pending import Entry
 from lapis_sim.scheduling.slurm.runs import Run
+from lapis_sim.scheduling.validation import fault_of_parts
 
 
 @built_in
@@ -100,12 +101,19 @@ class SlurmScheduler(Configured):
 
     # The queue
 
+    def enqueue(self, job: Job) -> None:
+        if job.state is SUBMITTED:
+            self._slurm.demands.loosen(job)
+        super().enqueue(job)
+
     def on_job_queued(self, job: Job) -> bool:
         slurm = self._slurm
         if reason := slurm.evictions.hold_reason(job):
             super().hold_job(job, reason)
             return False
-        parts = () if job.attempts else tuple(self._parts.heterogeneous.rows.get(job.row, ()))
+        parts = tuple(self._parts.heterogeneous.rows.get(job.row, ()))
+        if parts and (job.attempts or self.site.passes.bf_interval == inf):
+            parts = ()
         try:
             bunch = slurm.entries.bunch_for(job, slurm.pending, parts)
         except Refused as refusal:
@@ -113,7 +121,7 @@ class SlurmScheduler(Configured):
             (self.remove_job if was_cancelled else self.reject)(job, str(refusal))
             return False
         entry = bunch.entries[0]
-        if entry.rules.submits and (limit := slurm.submits.admit(job, entry.rules)):
+        if entry.rules.submits and (limit := slurm.submits.admit(job, entry.rules, parts)):
             super().hold_job(job, limit.name)
             return False
         slurm.add(job, bunch)
@@ -190,17 +198,26 @@ class SlurmScheduler(Configured):
     def _resume(self, run: Run, shares: Shares) -> None:
         job = run.job
         is_there = all(drone.takes_jobs for drone in shares)
-        self._slurm.evictions.resume(job, is_there)
+        if is_there:
+            self._slurm.evictions.resume(job)
         self.release_job(job)
         if is_there and (bunch := self._slurm.pending.bunches.get(job)):
             entry = max(bunch.entries, key=lambda each: each.partition is run.partition)
-            self._start_first(entry, shares)
+            self._plan_with(entry)
+            cores = {drone: share.cores for drone, share in shares.items()}
+            # One that would reach into a reservation of the scenario stays queued, with its work.
+            if not (job.conditions and fault_of_parts(job, cores, self._parts)):
+                self.start(job, shares)
 
     def _start_first(self, entry: Entry, placement: Placement) -> None:
+        self.start(self._plan_with(entry), placement)
+
+    def _plan_with(self, entry: Entry) -> Job:
+        """Its first job, which is about to start."""
         job, self._trying = entry.bunch.first, entry
         if self._estimator is None:
             job.estimate = entry.estimate - self._slurm.evictions.done.get(job, 0.0)
-        self.start(job, placement)
+        return job
 
     def _book(self, job: Job, drone: Placement, share: Resources | None) -> None:
         if isinstance(drone, Shares):
