@@ -20,19 +20,14 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
     trace, recorder, end = context.trace, context.recorder, load.intervals.end
     states = Counter(recorder.state)
     waits, runs = jobs["waiting_time"], jobs["execution_time"]
-    if warmup:
-        counted = [time >= warmup for time in jobs["submission_time"]]
+    counted = in_means(context, jobs, warmup)
+    if not all(counted):
         waits, runs = list(compress(waits, counted)), list(compress(runs, counted))
         if not waits:
             recorder.warnings.append("results.warmup leaves no job for the means")
     if len(trace) > states["completed"]:
         waits = [wait for wait, run in zip(waits, runs, strict=True) if run >= 0]
         runs = [run for run in runs if run >= 0]
-    slowdowns = [
-        (wait + run) / run if run > SLOWDOWN_BOUND else max(1.0, (wait + run) / SLOWDOWN_BOUND)
-        for wait, run in zip(waits, runs, strict=True)
-    ]
-    waits = sorted(waits)
     lives = list(recorder.drones.values())
     held, up = fsum(load.held.integrals()), fsum(load.up.integrals())
     cores = trace.column("cores")
@@ -45,11 +40,7 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         "jobs_in_means": len(waits),
         "makespan": max([time for time in recorder.finish if time >= 0], default=0.0),
         "end_time": end,
-        "mean_waiting_time": _mean(waits),
-        "median_waiting_time": percentile(waits, 50),
-        "p95_waiting_time": percentile(waits, 95),
-        "max_waiting_time": percentile(waits, 100),
-        "mean_bounded_slowdown": _mean(slowdowns),
+        **wait_figures(waits, runs),
         "utilisation": min(held / up, 1.0) if up else 0.0,
         "cores": _most_cores(lives),
         "core_hours": held / 3600,
@@ -63,6 +54,33 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         "skipped_for": dict(Counter(each.reason for each in trace.skipped).most_common(_REASONS)),
         "warnings": trace.warnings + recorder.warnings,
     }
+
+
+def in_means(context: Context, jobs: Columns, warmup: float) -> list[bool]:
+    """For each job, whether it counts in the means, provided that it ran to an end."""
+    if not warmup:
+        return [True] * len(context.trace)
+    return [time >= warmup for time in jobs["submission_time"]]
+
+
+def wait_figures(
+    waits: Sequence[float], runs: Sequence[float] | None = None
+) -> dict[str, float | None]:
+    """With the same jobs' run times, their slowdown too."""
+    ordered = sorted(waits)
+    figures = {
+        "mean_waiting_time": _mean(ordered),
+        "median_waiting_time": percentile(ordered, 50),
+        "p95_waiting_time": percentile(ordered, 95),
+        "max_waiting_time": percentile(ordered, 100),
+    }
+    if runs is not None:
+        slowdowns = [
+            (wait + run) / run if run > SLOWDOWN_BOUND else max(1.0, (wait + run) / SLOWDOWN_BOUND)
+            for wait, run in zip(waits, runs, strict=True)
+        ]
+        figures["mean_bounded_slowdown"] = _mean(slowdowns)
+    return figures
 
 
 def _removed(context: Context) -> dict[str, float]:
