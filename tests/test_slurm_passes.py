@@ -223,6 +223,7 @@ def test_plans_follow_a_corrected_estimate():
         ([job()], {"partitions__a__State": "DOWN", "more": {"until": 90}}, "PartitionDown: "),
         (TRICKLE[:2], {}, "None: "),
         ([job(4, "--begin=now+200", eligible=200)], {}, "BeginTime, "),
+        ([job(eligible=200)], {}, "BeginTime, Dependency or JobHeldUser, "),
         ([job(), job(4, "-d afterany:1")], {}, "Dependency, "),
         (tasks(1, 2, 1, "-a 0-1%1"), {}, "JobArrayTaskLimit, "),
         (GAP, {}, "started by the backfill pass"),

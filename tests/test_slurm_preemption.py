@@ -4,7 +4,7 @@ import pytest
 from slurm_cases import cases, checked, job, run, site
 from support import column, starts
 
-from lapis_sim import Simulator
+from lapis_sim import Simulator, explain
 
 TIERS = {"nodes": 1, "PreemptType": "preempt/partition_prio", "PreemptMode": "REQUEUE"}
 TIERS["partitions"] = [f"{name} Nodes=ALL PriorityTier={n}" for n, name in enumerate("abc", 1)]
@@ -64,6 +64,19 @@ CANCELLED = [(0, 100), (100, 150)]
 })  # fmt: skip
 def test_last_starts_and_ends(jobs, settings, expected):
     assert run(jobs, **settings).jobs.select("starting_time", "finish_time").rows() == expected
+
+
+def test_a_resumed_job_keeps_the_priority_of_its_start():
+    result = run(PAIR, **SUSPEND, PriorityWeightPartition=70)
+    assert column(result, "priority") == [70, 70]
+    assert "from where it had been suspended" in explain(result, 1)
+
+
+@pytest.mark.parametrize("first", [low(2, "-N2 --mem=1G"), job(1, run=1)])
+def test_explain_names_the_limit_that_the_chosen_nodes_would_pass(first):
+    limited = {"nodes": 2, "qoses__high__GrpTRES": "mem=1G", "more": {"until": 900}}
+    result = run([first, high(8, "--mem=1G")], **CANCEL | limited)
+    assert "QOSGrpMemLimit (QOS high)" in explain(result, 2)
 
 
 AGES = [low(2), low(2, at=10), high(2)]

@@ -21,6 +21,7 @@ WAITS, LATE = [FULL, job(2)], [FULL, job(2, "--begin=now+200", eligible=200)]
 
 
 @cases({
+    "basic counts down": (WAITS, {"PriorityType": "priority/basic"}, 4294901758),
     "at least 1": (WAITS, {}, 1),
     "age at the last calculation": (WAITS, AGE, 600),
     "passes go before a calculation": ([job(8, run=600), job()], AGE, 300),

@@ -28,7 +28,6 @@ class Shares(dict[Drone, Resources]):
 class Outcome(Enum):
     STARTED = "started"
     BUSY = "its nodes are busy"
-    LIMITED = "what it would get is over a limit"
 
 
 def needs_of_all(entries: list[Entry]) -> Needs:
@@ -105,7 +104,7 @@ class Allocator:
         return mask | self._evictions.off_limits(entry) if self._evictions.suspended else mask
 
     def shares(self, entry: Entry, mask: int) -> Shares | None:
-        demand, drones = entry.demand, self._nodes.drones
+        demand = entry.demand
         room = demand.room() & mask
         if room.bit_count() < demand.fewest:
             return None
@@ -115,34 +114,49 @@ class Allocator:
         choice = demand.choose_now(room, preferred)
         if choice is None:
             return None
-        share, parts = demand.offers.share, parts_of(demand.layout, choice, demand.offers.cpus)
+        return self._shares_of(entry, parts_of(demand.layout, choice, demand.offers.cpus))
+
+    def _shares_of(self, entry: Entry, parts: dict[int, int]) -> Shares:
+        share, drones = entry.demand.offers.share, self._nodes.drones
         return Shares({drones[node]: share(node, parts[node]) for node in sorted(parts)})
 
-    def try_to_start(self, entry: Entry, mask: int) -> Outcome:
+    def try_to_start(self, entry: Entry, mask: int) -> Outcome | Allowance:
+        """Returns the limit, if what the job would get is over one."""
         mask &= ~self.of_others(entry)
         placement = self._match(entry, mask)
         if placement is None and self._preemption.is_on:
-            victims = self._preemption.victims(entry, mask)
+            victims, parts = self._preemption.victims(entry, mask)
+            if victims and (limit := self._exceeded(entry, self._shares_of(entry, parts))):
+                return limit
             if victims and self._evictions.preempt(victims):
                 placement = self._match(entry, mask)
         if placement is None:
             return Outcome.BUSY
-        if isinstance(placement, Shares) and self._is_over_a_limit(entry, placement):
-            return Outcome.LIMITED
+        if isinstance(placement, Shares) and (limit := self._exceeded(entry, placement)):
+            return limit
         self.start(entry, placement)
         return Outcome.STARTED
 
-    def _is_over_a_limit(self, entry: Entry, shares: Shares) -> bool:
+    def pretend_to_start(self, entry: Entry, mask: int) -> Outcome | Allowance:
+        """The same answer, with nothing started or preempted."""
+        mask &= ~self.of_others(entry)
+        if shares := self.shares(entry, mask):
+            return self._exceeded(entry, shares) or Outcome.STARTED
+        victims, parts = self._preemption.victims(entry, mask)
+        limit = self._exceeded(entry, self._shares_of(entry, parts)) if victims else None
+        return limit or Outcome.BUSY
+
+    def _exceeded(self, entry: Entry, shares: Shares) -> Allowance | None:
         rules = entry.rules
         if not (rules.tres or rules.nodes):
-            return False
+            return None
         mask = mask_of(map(self._nodes.places.__getitem__, shares))
         for _, _, allowance, binds in rules.nodes:
             if binds and (allowance.mask | mask).bit_count() > allowance.limit:
-                return True
+                return allowance
         tres = entry.demand.tres(total(shares.values()), len(shares))
         needs = rules.needs(self._limits.with_billing(tres, entry.partition), entry.limit)
-        return blocking(needs) is not None
+        return blocking(needs)
 
     def admits_all(self, entries: list[Entry]) -> bool:
         """Whether the limits leave enough for these jobs together."""

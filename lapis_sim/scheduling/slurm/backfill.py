@@ -6,6 +6,7 @@ from itertools import islice
 from math import inf
 
 from lapis_sim.engine.clock import Clock
+from lapis_sim.parts.limits import Allowance
 from lapis_sim.scheduling.slurm.allocator import Allocator, Outcome, Shares
 from lapis_sim.scheduling.slurm.demands import Demand
 from lapis_sim.scheduling.slurm.main_pass import may_reserve
@@ -117,8 +118,8 @@ class BackfillPass:
         if (testable := self._testable(entry)) <= 0:
             return False
         bunch, settings, lane = entry.bunch, self._settings, self._lanes[entry.whole]
-        outcome = Outcome.LIMITED
-        if not self._allocator.tres_limit(entry):
+        outcome: Outcome | Allowance | None = self._allocator.tres_limit(entry)
+        if outcome is None:
             mask = self._unplanned_nodes(entry, lane)
             outcome = self._allocator.try_to_start(entry, mask) if mask else Outcome.BUSY
         if outcome is Outcome.STARTED:

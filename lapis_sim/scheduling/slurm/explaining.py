@@ -3,9 +3,7 @@
 from lapis_sim.model.job import Job
 from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.scheduling.slurm import main_pass
-from lapis_sim.scheduling.slurm.allocator import Outcome
 from lapis_sim.scheduling.slurm.controller import Controller
-from lapis_sim.scheduling.slurm.pending import Entry
 
 _NO_PASS = "None: it had room, but the next pass had not come"
 _MEANINGS = {
@@ -20,12 +18,8 @@ _MEANINGS = {
 def hindrance(slurm: Controller, job: Job) -> Hindrance:
     """What a main pass would find now. Of several partitions, the first in the queue speaks."""
     allocator, bunch = slurm.allocator, slurm.pending.bunches[job]
-
-    def pretend(entry: Entry, mask: int) -> Outcome:
-        has_room = allocator.shares(entry, mask & ~allocator.of_others(entry))
-        return Outcome.STARTED if has_room else Outcome.BUSY
-
-    one = main_pass.MainPass(slurm.site.passes, allocator, slurm.context.clock.time, pretend)
+    now = slurm.context.clock.time
+    one = main_pass.MainPass(slurm.site.passes, allocator, now, allocator.pretend_to_start)
     for entry in slurm.in_order():
         reason = one.consider(entry)
         if entry.bunch is not bunch:
@@ -43,6 +37,8 @@ def hindrance(slurm: Controller, job: Job) -> Hindrance:
 
 
 def standing(slurm: Controller, job: Job) -> str | None:
+    if job in slurm.runs and job in slurm.evictions.done:
+        return "It went on from where it had been suspended."
     if run := slurm.runs.get(job):
         by = "the backfill pass" if slurm.is_backfilling else "the main pass"
         entry, opening = run.entry, f"It was started by {by}, with"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from math import inf
 
+from lapis_sim.parts.limits import Allowance
 from lapis_sim.scheduling.slurm.allocator import Allocator, Outcome
 from lapis_sim.scheduling.slurm.nodes import Area
 from lapis_sim.scheduling.slurm.pending import Entry
@@ -32,7 +33,7 @@ class MainPass:
         settings: Passes,
         allocator: Allocator,
         now: float,
-        attempt: Callable[[Entry, int], Outcome],
+        attempt: Callable[[Entry, int], Outcome | Allowance],
     ) -> None:
         self._settings, self._allocator, self._now, self._attempt = (
             settings,
@@ -87,8 +88,8 @@ class MainPass:
         outcome = self._attempt(entry, mask)
         if outcome is Outcome.STARTED:
             return None
-        if outcome is Outcome.LIMITED:
-            return self._at_limit(entry, "AccountingPolicy")
+        if isinstance(outcome, Allowance):
+            return self._at_limit(entry, outcome.name)
         required = demand.layout.required
         if required.bit_count() >= demand.layout.min_nodes:
             self._open &= ~required

@@ -7,11 +7,11 @@ from lapis_sim.engine.clock import Clock
 from lapis_sim.model.job import RUNNING
 from lapis_sim.model.resources import Resources
 from lapis_sim.scheduling.slurm.demands import GivesWay
-from lapis_sim.scheduling.slurm.masks import nodes_in
+from lapis_sim.scheduling.slurm.masks import mask_of, nodes_in
 from lapis_sim.scheduling.slurm.nodes import Holding, Nodes
 from lapis_sim.scheduling.slurm.pending import Entry
 from lapis_sim.scheduling.slurm.runs import Run
-from lapis_sim.scheduling.slurm.selection import nodes_of
+from lapis_sim.scheduling.slurm.selection import parts_of
 from lapis_sim.scheduling.slurm.site import Partition, PreemptMode, Qos, Site
 from lapis_sim.support.memo import Memo
 
@@ -66,24 +66,29 @@ class Preemption:
         is_young = self._clock.time < run.start + next(own, self._site.preempt_exempt_time)
         return run.job.state is not RUNNING or (is_young and self.mode(run) != "suspend")
 
-    def victims(self, entry: Entry, mask: int) -> list[Run]:
-        """The least important jobs whose going makes room; then the needless ones are spared."""
+    def victims(self, entry: Entry, mask: int) -> tuple[list[Run], dict[int, int]]:
+        """The least important jobs whose going makes room; then the needless ones are spared.
+
+        With them, the CPUs that the job would get on each node.
+        """
         gives_way, settings = entry.demand.offers.gives_way, self._site.passes
         if gives_way is None or not entry.demand.has_hope(mask):
-            return []
+            return [], {}
         runs = self._nodes.holders(nodes_in(mask))
         order = sorted((r for r in runs if gives_way(r) and not self._is_exempt(r)), key=self._rank)
         victims: list[Run] = []
+        parts: dict[int, int] = {}
         for _ in range(min(settings.preempt_reorder_count + 2, len(order))):
-            count, chosen = self._enough(entry, mask, order)
-            if not count:
+            if not (enough := self._enough(entry, mask, order)):
                 break
+            count, parts = enough
+            chosen = mask_of(parts)
             *earlier, last = order[:count]
             victims = [run for run in order[:count] if run.mask & chosen]
             if not settings.preempt_strict_order:
                 earlier.sort(key=lambda run, chosen=chosen: -(run.mask & chosen).bit_count())  # type: ignore[misc]
             order = [last, *earlier, *order[count:]]
-        return victims
+        return victims, parts
 
     def _rank(self, run: Run) -> tuple[float, int, int]:
         if self._site.passes.preempt_youngest_first:
@@ -91,8 +96,10 @@ class Preemption:
         level = run.entry.qos.priority if self._by_qos else run.partition.tier
         return level, len(run.shares), run.job.row
 
-    def _enough(self, entry: Entry, mask: int, order: list[Run]) -> tuple[int, int]:
-        """How many of these must go, or 0; and the nodes that the job would then get."""
+    def _enough(
+        self, entry: Entry, mask: int, order: list[Run]
+    ) -> tuple[int, dict[int, int]] | None:
+        """How many of these must go, and the CPUs that the job would then get on each node."""
         demand = entry.demand
         room, cpus = demand.room() & mask, demand.offers.cpus[:]
         gone: defaultdict[int, list[Holding]] = defaultdict(list)
@@ -105,5 +112,5 @@ class Preemption:
                 cpus[node] = demand.offers.offer(node, gone[node])
                 room |= mask & bool(cpus[node]) << node
             if room.bit_count() >= demand.fewest and (choice := demand.choose(room, cpus)):
-                return count, nodes_of(choice)
-        return 0, 0
+                return count, parts_of(demand.layout, choice, cpus)
+        return None

@@ -12,8 +12,8 @@ from lapis_sim.scheduling.slurm.pending import Entry
 from lapis_sim.scheduling.slurm.site import MINUTE, Site, Tres
 from lapis_sim.support.memo import Memo
 
-#: priority/basic counts down from here
-_TOP = 0xFFFF0000
+#: That of the first job under priority/basic, which counts down
+_TOP = 0xFFFF0000 - 1
 
 
 class Priority:

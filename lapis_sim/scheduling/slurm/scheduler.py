@@ -38,6 +38,7 @@ class SlurmScheduler(Configured):
     takes_submissions = True
     hold_names: ClassVar[Mapping[str, str]] = {
         gates.BEGIN: "BeginTime",
+        gates.RECORDED: "BeginTime, Dependency or JobHeldUser",
         gates.DEPENDENCY: "Dependency",
         gates.THROTTLE: "JobArrayTaskLimit",
         gates.REQUEUE: "BeginTime",
@@ -146,8 +147,9 @@ class SlurmScheduler(Configured):
         run = slurm.runs.begin(job, entry, entry.estimate - done)
         if job._runtime > job.limit:
             job.limit = slurm.time_out(run, entry.limit - done)
-        self._priorities[job.row] = entry.priority
-        self._backfilled[job.row] = slurm.is_backfilling
+        if job not in slurm.evictions.done:  # to be resumed is no new start
+            self._priorities[job.row] = entry.priority
+            self._backfilled[job.row] = slurm.is_backfilling
         if self._estimator is not None:
             self._clock.call_at(max(run.end, self.now), PROCESS, self._extend, run)
 
