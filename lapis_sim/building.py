@@ -21,6 +21,7 @@ from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.fleet import Controller, Fleet
 from lapis_sim.pools.group import PoolGroup
 from lapis_sim.pools.pool import Pool, StaticPool
+from lapis_sim.recording.collect import check_settings
 from lapis_sim.recording.notes import count_unused_input
 from lapis_sim.running.context import Context
 from lapis_sim.running.monitor import Monitor
@@ -270,6 +271,7 @@ class Setup:
             from lapis_sim.data.sites import Sites
 
             self.scheduler.build_grid(self.scenario.grid, Sites(self._data, self.context.clock))  # type: ignore[attr-defined]
+        check_settings(self.context, self.scenario.results, resources)
         return resources
 
     def _named_resources(self) -> Iterable[tuple[str, Iterable[str]]]:

@@ -15,6 +15,14 @@ from lapis_sim.results.result import Result
 from lapis_sim.running.context import Context
 
 
+def check_settings(context: Context, settings: ResultSettings, resources: Collection[str]) -> None:
+    """Before the run, so that none is lost to a misspelt name."""
+    if settings.classes:
+        from lapis_sim.recording.classes import check_classes
+
+        check_classes(context, tables.jobs_table(context, resources), settings)
+
+
 def collect(
     context: Context,
     pools: Sequence[Pool],
@@ -34,6 +42,11 @@ def collect(
     workflows = workflows_table(context) if "workflow" in context.trace.labels else None
     if workflows:
         context.recorder.figures |= workflow_figures(workflows, settings.warmup)
+    classes = None
+    if settings.classes:
+        from lapis_sim.recording.classes import by_class
+
+        classes, context.recorder.figures["classes"] = by_class(context, jobs, settings)
     summary = {"version": __version__, **heading, **summarise(context, jobs, load, settings.warmup)}
     standard = {
         "jobs": jobs,
@@ -50,6 +63,8 @@ def collect(
         standard["holds"] = tables.holds_table(context)
     if workflows:
         standard["workflows"] = workflows
+    if classes:
+        standard["classes"] = classes
     own = {
         f"own_{name}" if name in standard else name: table
         for name, table in context.recorder.tables.items()

@@ -91,5 +91,5 @@ def _draw(
         )
     if is_difference:
         panel.axhline(0, color="black", linewidth=0.6)
-    panel.set_title(figures.title(metric), loc="left", fontsize=10)
+    panel.set_title(text(figures.title(metric), 56), loc="left", fontsize=10)
     panel.set(xlabel=text(across, 50), ylabel=name.capitalize() or figures.title(metric))

@@ -1,5 +1,8 @@
 """The summary's figures, as people read them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from lapis_sim.support.units import duration
 
 _SHARES = ("utilisation", "hit_ratio", "byte_hit_ratio", "satisfiability")
@@ -14,8 +17,28 @@ _TITLES = {
 }
 
 
+def of_class(figure: str, job_class: str) -> str:
+    """The name of a class's figure, such as `p95_waiting_time[partition=gpu]`."""
+    return f"{figure}[{job_class}]"
+
+
+def split(figure: str) -> tuple[str, str]:
+    """The plain figure, and its class or nothing."""
+    plain, _, job_class = figure.partition("[")
+    return plain, job_class[:-1]
+
+
+def with_classes(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The summary's fields, with each figure of a class as one of them."""
+    return {name: value for name, value in summary.items() if name != "classes"} | {
+        of_class(name, job_class): value
+        for job_class, own in summary.get("classes", {}).items()
+        for name, value in own.items()
+    }
+
+
 def is_duration(figure: str) -> bool:
-    return figure.endswith("_time") or figure == "makespan"
+    return split(figure)[0].endswith("_time") or figure == "makespan"
 
 
 def is_share(figure: str) -> bool:
@@ -23,6 +46,9 @@ def is_share(figure: str) -> bool:
 
 
 def title(figure: str) -> str:
+    figure, job_class = split(figure)
+    if job_class:
+        return f"{title(figure)}, {job_class}"
     plain = figure.replace("waiting_time", "wait").replace("bytes_", "data_").replace("_", " ")
     return _TITLES.get(figure, plain.capitalize())
 

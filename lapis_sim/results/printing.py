@@ -7,6 +7,7 @@ from lapis_sim.support.errors import printable
 from lapis_sim.support.units import duration
 
 _COUNTS = ("completed", "killed", "removed", "rejected", "unfinished", "skipped")
+_MOST_CLASSES = 9
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
@@ -31,6 +32,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
             ("Wait", f"{waits} ({scope})"),
             ("Slowdown", f"mean {summary['mean_bounded_slowdown']:,.2f} (bounded)"),
         ]
+    rows += _classes(summary.get("classes", {}))
     if counted := summary.get("workflows_in_means"):
         mean, real = (summary[f"{n}_workflow_turnaround_time"] for n in ("mean", "recorded"))
         turnaround = f"mean turnaround {duration(mean)}, recorded {duration(real)}"
@@ -64,6 +66,38 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     rows += assumed(summary["assumptions"])
     rows += [("Warning", warning) for warning in summary["warnings"]]
     return labelled(rows)
+
+
+def _classes(classes: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str]]:
+    """Of each column, the classes with the most jobs."""
+    columns: dict[str, list[str]] = {}
+    for name in classes:
+        columns.setdefault(name.partition("=")[0], []).append(name)
+    shown: list[str] = []
+    for names in columns.values():
+        largest = sorted(names, key=lambda n: -classes[n]["jobs"] - classes[n]["jobs_not_run"])
+        shown += filter(largest[:_MOST_CLASSES].__contains__, names)
+    labels = [printable(name[:40]) + "(none)" * name.endswith("=") for name in shown]
+    width = max(map(len, labels), default=0)
+    rows = [
+        ("Class", f"{label:<{width}}  {_class_text(classes[name])}")
+        for name, label in zip(shown, labels, strict=True)
+    ]
+    return rows + [("Class", "more are in classes.csv")] * (len(shown) < len(classes))
+
+
+def _class_text(own: Mapping[str, Any]) -> str:
+    def waits(kind: str) -> str:
+        mean, p95 = (duration(own[f"{kind}{name}_waiting_time"]) for name in ("mean", "p95"))
+        return f"mean {mean}, 95% {p95}"
+
+    parts = [f"{own['jobs']:,} jobs" + (f" wait {waits('')}" if own["jobs"] else "")]
+    if compared := own.get("jobs_compared"):
+        some = "" if compared == own["jobs"] else f"{compared:,} of them {waits('compared_')}, "
+        parts.append(f"{some}recorded {waits('recorded_')}")
+    if own["jobs_not_run"]:
+        parts.append(f"{own['jobs_not_run']:,} did not run to an end")
+    return "; ".join(parts)
 
 
 def of_folder(account: Mapping[str, Mapping[str, str]]) -> list[tuple[str, str]]:

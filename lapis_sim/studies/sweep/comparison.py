@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from math import fsum, sqrt
 from typing import Any
+
+from lapis_sim.results.figures import split
 
 #: Figures that are compared, where runs have them
 METRICS = (
@@ -11,6 +14,11 @@ METRICS = (
     "utilisation makespan jobs_completed jobs_killed jobs_rejected jobs_unfinished drone_hours "
     "wasted_core_hours cost energy_kwh hit_ratio byte_hit_ratio bytes_from_remote satisfiability "
     "bytes_staged"
+).split()
+#: And those of each class of jobs
+CLASS_METRICS = (
+    "mean_waiting_time median_waiting_time p95_waiting_time max_waiting_time mean_bounded_slowdown "
+    "jobs_not_run"
 ).split()
 COLUMNS = {
     "metric": "text",
@@ -21,7 +29,12 @@ COLUMNS = {
 }
 Labels = tuple[Any, ...]
 #: For each case and replicate, the value of each metric
-Figures = Mapping[Labels, Mapping[Labels, Sequence[float | None]]]
+Figures = Mapping[Labels, Mapping[Labels, Mapping[str, float]]]
+
+
+def is_metric(figure: str) -> bool:
+    plain, job_class = split(figure)
+    return plain in (CLASS_METRICS if job_class else METRICS)
 
 
 @cache
@@ -49,9 +62,9 @@ def compare(
     for case, runs in figures.items():
         labels = dict(zip(keys, case, strict=True))
         base = figures[partners[case]] if case in partners else {}
-        for place, metric in enumerate(METRICS):
+        for metric in dict.fromkeys(chain(METRICS, *runs.values())):
             own, other = (
-                {name: value for name, row in each.items() if (value := row[place]) is not None}
+                {name: row[metric] for name, row in each.items() if metric in row}
                 for each in (runs, base)
             )
             if own:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lapis_sim.results.figures import shown, title
-from lapis_sim.studies.sweep.store import SweepResult
+from lapis_sim.studies.sweep.store import MOST_CLASSES, SweepResult
 from lapis_sim.studies.sweep.study import describe
 
 
@@ -19,6 +19,8 @@ def overview(sweep: SweepResult, most: int) -> tuple[list[list[str]], list[str]]
     rows = [[*keys, *map(title, metrics)]]
     rows += [[*map(str, case), *(each.get(m, "") for m in metrics)] for case, each in cases.items()]
     notes = [f"{len(cases) - most:,} more cases are in comparison.csv."] * (len(cases) > most)
+    if (more := len(sweep.class_metrics()) - MOST_CLASSES) > 0:
+        notes.append(f"{more:,} more classes of jobs are in comparison.csv.")
     if table["high"].count():
         notes.append(f"± is the {manifest['confidence']:.0%} interval of the mean over replicates.")
     if "warnings" in (runs := sweep.runs) and len(warned := runs["warnings"].drop_nulls()):

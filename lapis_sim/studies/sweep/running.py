@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lapis_sim.formats.traces import TraceCache
+from lapis_sim.results.figures import with_classes
 from lapis_sim.results.result import column_type
 from lapis_sim.scenario import Scenario
 from lapis_sim.simulator import Simulator
@@ -112,14 +113,14 @@ class _Sweep:
             if record.get("doubt") and key not in self._ran:
                 record = {"status": "missing"}
             row = self._study.labels(values) | {"status": record["status"]}
-            for name, value in _flat(record.get("summary", {})):
+            for name, value in _flat(with_classes(record.get("summary", {}))):
                 row.setdefault(name, value)
             yield row | {"error": record.get("error"), "point": key}
 
     def tabulate(self) -> None:
         study, store = self._study, self._store
         samples: dict[str, dict[type, Any]] = {}
-        figures: dict[comparison.Labels, dict[comparison.Labels, list[float | None]]] = {}
+        figures: dict[comparison.Labels, dict[comparison.Labels, dict[str, float]]] = {}
         statuses = Counter(done=0, failed=0, missing=0)
         for row in self._rows():
             statuses[row["status"]] += 1
@@ -127,7 +128,11 @@ class _Sweep:
                 samples.setdefault(name, {})[type(value)] = value
             labels, split = tuple(row[key] for key in study.axes), len(study.case_keys)
             runs = figures.setdefault(labels[:split], {})
-            runs[labels[split:]] = [row.get(metric) for metric in comparison.METRICS]
+            runs[labels[split:]] = {
+                name: value
+                for name, value in row.items()
+                if value is not None and comparison.is_metric(name)
+            }
         names = sorted(samples, key=lambda name: name in ("error", "point"))
         types = {name: column_type(list(samples[name].values())) for name in names}
         compared = {key: types[key] for key in study.case_keys} | comparison.COLUMNS

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 MANIFEST = "sweep.json"
+#: An overview shows so many classes of jobs
+MOST_CLASSES = 4
 Row = dict[str, Any]
 
 
@@ -123,9 +125,16 @@ class SweepResult:
         usual = "mean_waiting_time", "p95_waiting_time", "mean_bounded_slowdown", "utilisation"
         more = "satisfiability", "hit_ratio", "cost", "jobs_rejected", "jobs_unfinished"
         means = dict(self.comparison.select("metric", "mean").group_by("metric").sum().rows())
-        return [name for name in usual if name in means] + [
-            name for name in more if means.get(name)
+        return [
+            *(name for name in usual if name in means),
+            *(name for name in more if means.get(name)),
+            *self.class_metrics()[:MOST_CLASSES],
         ]
+
+    def class_metrics(self) -> list[str]:
+        """The 95th percentile of the wait, for each class of jobs."""
+        metrics = self.comparison["metric"].unique(maintain_order=True)
+        return [name for name in metrics if name.startswith("p95_waiting_time[")]
 
     def result(self, point: str) -> Result:
         """The whole result of a row's `point`, if the study kept its tables."""
