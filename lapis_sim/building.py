@@ -29,6 +29,7 @@ from lapis_sim.running.progress import Progress
 from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling import registry
 from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.busy_start import BusyStart
 from lapis_sim.scheduling.slurm import in_scenario
 from lapis_sim.settings import plugins
 from lapis_sim.support.errors import InputError, suggest
@@ -99,6 +100,12 @@ class Setup:
         )
         self._connect()
         self.scheduler.attach(self.context)
+        if trace.past:
+            if scenario.grid is not None:
+                raise InputError(
+                    "a grid reserves for each job when it comes, so it has no busy start"
+                )
+            BusyStart(self.scheduler)
         self._fleet = Fleet(self.scheduler)
         self.pools = self._fleet.pools
         if scenario.procs is not None:

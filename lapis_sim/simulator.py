@@ -27,6 +27,7 @@ from lapis_sim.support.errors import InputError
 from lapis_sim.support.process_state import on_interrupt, rare_collections
 from lapis_sim.workload.adding import add_job
 from lapis_sim.workload.feeder import delivery, job_to_queue_scheduler, jobs_of, named_requests
+from lapis_sim.workload.span import count_from_start
 
 
 class Interrupted(KeyboardInterrupt):
@@ -236,6 +237,8 @@ class Simulator(Setup):
     def _collect(self, ended_by: str) -> Result:
         context, recorder, resources = self.context, self.context.recorder, self.prepare()
         end = self._progress.settle(ended_by)
+        if context.trace.past:
+            count_from_start(context.trace)
         self.scheduler.finish_run(end)
         if self._late_submits:
             self._late_submits.finish_run(end)

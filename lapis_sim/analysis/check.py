@@ -177,9 +177,13 @@ def _figures(result: Result) -> Iterator[str]:
     summary, end = result.summary, result.summary["end_time"]
     warmup = result.settings.get("results", {}).get("warmup", 0)
     ran = result.jobs.filter(_FINISH.is_not_null(), _SUBMIT >= warmup)
+    if "waited_before" in ran.columns:
+        ran = ran.filter(pl.col("waited_before").is_null())
+    end = min(end, summary.get("span_time", inf))
     wait, run = pl.col("waiting_time"), pl.col("execution_time")
     slowdown = ((wait + run) / run.clip(lower_bound=10)).clip(lower_bound=1)
-    held = attempts_and_runs(result).select(((_FINISH.fill_null(end) - _START) * _CORES).sum())
+    in_span = _FINISH.fill_null(end).clip(upper_bound=end) - _START.clip(upper_bound=end)
+    held = attempts_and_runs(result).select((in_span * _CORES).sum())
     uptime = pl.col("down_time").fill_null(end).clip(upper_bound=end) - pl.col("up_time")
     up = result.drones.select((uptime.clip(lower_bound=0) * pl.col("cores")).sum()).item()
     of_workflows = {}

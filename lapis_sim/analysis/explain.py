@@ -57,6 +57,9 @@ def _story(result: Result, job: dict[str, Any]) -> str:
     submit, start, end = job["submission_time"], job["starting_time"], result.summary["end_time"]
     owner = f" (owner {job['owner']})" if job["owner"] else ""
     lines = [f"Job {job['job_id']}{owner} came on {moment(submit)}."]
+    if (earlier := job.get("waited_before")) is not None:
+        ran = "" if job["ran_before"] is None else f", and run for {duration(job['ran_before'])}"
+        lines = [f"Job {job['job_id']}{owner} had waited for {duration(earlier)}{ran} by time 0."]
     if submit > end:
         if job.get("workflow"):
             return f"Job {job['job_id']}{owner} was not submitted: the run ended before its turn."

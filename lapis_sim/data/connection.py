@@ -32,12 +32,12 @@ class Connection(FileAccess):
         self._number = context.trace.number
 
     def start_job(self, job: Job, drone: Any) -> bool:
-        """False if the job has no files, and so runs for its recorded time."""
+        """False if it runs for its recorded time: without files, or from before a busy start."""
         settings, clock, row = self.sites.settings, self.context.clock, job.row
         self._cores_held[drone.sitename or ""] += job.cores
         output, cpu_time = self._number("output", row), self._number("cpu_time", row)
         output = output if output >= 0 else settings.output_size * GB
-        if not (job.inputs or output):
+        if not (job.inputs or output) or (job.done and job.attempts == 1):
             return False
         compute = job._runtime
         by_cpu = settings.compute_time == "cpu" or settings.calculation_efficiency
@@ -62,7 +62,9 @@ class Connection(FileAccess):
         ran, run = self.context.clock.time - job.start_time, self._running.pop(job, None)
         if state is COMPLETED and ran > 0:
             cpu_time = self._number("cpu_time", job.row) / job.speed
-            self._columns["cpu_efficiency"][job.row] = cpu_time / (job.cores * ran)
+            self._columns["cpu_efficiency"][job.row] = cpu_time / (
+                job.cores * (ran + job.done / job.speed)
+            )
         if run is None:
             return
         run.stop()

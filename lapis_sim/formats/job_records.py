@@ -146,6 +146,8 @@ class TraceFile:
     made_from: str | None = None
     #: In place of `converter` under `workload.as_submitted`, where that makes a difference
     as_submitted: Callable[[], Converter] | None = None
+    #: The Unix time from which the file counts its seconds
+    epoch: float = 0.0
 
     def __post_init__(self) -> None:
         self.stamp = stamp(self.path)

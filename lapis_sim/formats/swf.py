@@ -69,9 +69,10 @@ def find_swf(path: Path, start: str) -> TraceFile | None:
     extra = [f"Field{n}" for n in range(len(FIELDS) + 1, min(width, _MOST_FIELDS) + 1)]
     spare = _MOST_FIELDS - len(FIELDS) - len(extra)
     table = _SwfTable(path, FIELDS + extra, skip, separator, ";", ".", len(FIELDS), spare)
-    converter = partial(_SwfJobs, _stated(header, "UnixStartTime") or 0, table.headers)
+    epoch = _stated(header, "UnixStartTime") or 0
+    converter = partial(_SwfJobs, epoch, table.headers)
     procs = _stated(header, "MaxProcs") or _stated(header, "MaxNodes")
-    return TraceFile(path, "swf", table.batches, converter, procs=procs)
+    return TraceFile(path, "swf", table.batches, converter, procs=procs, epoch=epoch)
 
 
 def _are_fields(names: list[str]) -> bool:

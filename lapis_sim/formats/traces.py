@@ -36,7 +36,7 @@ def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
     trace = Trace()
     trace.files = [file.path for file in files]
     trace.read_attributes = lambda trace, names: _by_job(trace, _read_columns(files, names))
-    trace.real_ads, trace.timezone = True, reading.timezone
+    trace.real_ads, trace.timezone, trace.own_zero = True, reading.timezone, files[0].epoch
     zone = time_zone(reading.timezone) if reading.timezone else None
     dates = [Dates(zone, partial(_dates_of, file)) for file in files]
     repeats = Repeats(dates)

@@ -71,6 +71,8 @@ class Job(Resources, eq=False, gc=False):
     #: What the parts ask of it; None if no part is in use
     conditions: Any = None
     _timer: Any = None
+    #: The seconds of work that it has behind it, from before a busy start or a suspension
+    done: float = 0.0
 
     def __repr__(self) -> str:
         return f"<Job {self.name}, {self.state}>"
@@ -99,6 +101,13 @@ class Job(Resources, eq=False, gc=False):
         """Its `partition`, `features`, `reservation` or `after`; empty if there is none."""
         labels = self._trace.labels.get(name)
         return labels[self.row] if labels else ""
+
+    def keep_work(self, seconds: float) -> None:
+        """So much more of its work is done, or less. Its times are those of what is left."""
+        seconds = min(seconds, self._runtime, self.limit)
+        self.done += seconds
+        self._runtime, self.limit = self._runtime - seconds, self.limit - seconds
+        self.estimate = self.limit
 
     def usable(self, room: int) -> int:
         """How many of its pieces a drone can take that has room for so many."""

@@ -65,6 +65,9 @@ class Trace:
     - `lost_time`: the seconds of recorded attempts that are not simulated
     - `assumed`: a bit for each of `assumed_names` that holds for the job
     - `jobprio`, `clusterid` and the other numbers by which HTCondor orders jobs
+    - `recorded_arrival`, `recorded_start`: Unix times, for a busy start
+    - `open`: 1 if it had not ended when the record was written
+    - `waited_before`, `ran_before`: for how long, at a busy start; such a job's submit is negative
     - `file`, `record` and `line`: where the job came from
     """
 
@@ -98,6 +101,11 @@ class Trace:
         #: The recorded Unix time that became `workload.start`, and the zone of dates without one
         self.origin = 0.0
         self.timezone: str | None = None
+        #: The Unix time from which the first file counts its seconds
+        self.own_zero = 0.0
+        #: With a busy start, the `Past`; and the seconds up to `workload.before`
+        self.past: Any = None
+        self.span = inf
         #: Whether every file holds whole ClassAds, and not chosen columns
         self.real_ads = False
         #: The lower-case names of all columns and attributes in the files
@@ -117,6 +125,16 @@ class Trace:
         vars(twin).update({name: copy(value) for name, value in vars(self).items()})
         twin.numbers = {name: column[:] for name, column in self.numbers.items()}
         twin.labels = {name: column[:] for name, column in self.labels.items()}
+        return twin
+
+    def subset(self, rows: Sequence[int]) -> "Trace":
+        """A copy with these rows alone, in this order, and with no skipped records."""
+        twin = Trace()
+        by_row = ("ids", "owners", "inputs", "numbers", "labels", "_attributes")
+        for name, value in vars(self).items():
+            if name != "skipped":
+                setattr(twin, name, value if name in (*by_row, "past") else copy(value))
+        twin.take(rows)
         return twin
 
     def column(self, name: str) -> "array[float]":

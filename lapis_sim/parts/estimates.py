@@ -3,7 +3,9 @@
 from collections import deque
 
 from lapis_sim.model.job import Job
+from lapis_sim.model.past import Past
 from lapis_sim.settings import plugins
+from lapis_sim.workload.feeder import jobs_of, named_requests
 from lapis_sim.workload.removed import SHORTEST
 
 BUILT_IN = {
@@ -67,6 +69,24 @@ class LastTwoStepped(LastTwo):
     def learn(self, job: Job, runtime: float) -> None:
         super().learn(job, runtime)
         self._corrections.pop(job, None)
+
+
+def estimate_rest(estimator: Estimator, job: Job) -> float:
+    """For a job that has a part of its work behind it."""
+    done = job.done
+    job.keep_work(-done)
+    job.estimate = estimator.estimate(job)
+    while job.estimate <= done and (longer := estimator.correct(job)) > job.estimate:
+        job.estimate = longer
+    rest = max(job.estimate - done, 0.0) or SHORTEST
+    job.keep_work(done)
+    return rest
+
+
+def learn_from(past: Past, estimator: Estimator) -> None:
+    jobs = list(jobs_of(past.jobs, named_requests(past.jobs, ())))
+    for job in map(jobs.__getitem__, past.ended()):
+        estimator.learn(job, job._runtime)
 
 
 def make_estimator(name: str) -> Estimator:

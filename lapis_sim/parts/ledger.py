@@ -92,11 +92,20 @@ class FairShare(Listener):
         self._all, self._all_shares = Account(), 0.0
         self._owners: set[str] = set()
         self._running: set[Job] = set()
+        if past := context.trace.past:
+            for row, cores in past.mean_cores(halflife).items():
+                self._count_in(owner := past.jobs.owners[row])
+                for account in self._accounts[owner], self._all:
+                    self._ledger.charge(account, 0)
+                    account.average += cores
 
     def job_submitted(self, job: Job) -> None:
-        if job.owner not in self._owners:
-            self._owners.add(job.owner)
-            self._all_shares += self._shares.get(job.owner, 1.0)
+        self._count_in(job.owner)
+
+    def _count_in(self, owner: str) -> None:
+        if owner not in self._owners:
+            self._owners.add(owner)
+            self._all_shares += self._shares.get(owner, 1.0)
 
     def job_started(self, job: Job) -> None:
         self._running.add(job)

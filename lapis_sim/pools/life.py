@@ -56,7 +56,8 @@ class Lives:
     def boot(self, drone: Drone) -> None:
         delay = self._terms.boot_delay
         delay = drone.scheduling_duration + (draw(delay, self._random("boot")) if delay else 0.0)
-        if delay:
+        # At a busy start the pool has long been up.
+        if delay and (self._clock.time or not self._pool.context.trace.past):
             if not self.backoff:
                 self._pool.context.expect_room(self._clock.time + delay)
             self._clock.call_at(self._clock.time + delay, END, self._end_boot, drone)

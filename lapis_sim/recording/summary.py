@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, compress
-from math import ceil, fsum
+from math import ceil, fsum, inf, isnan
 from typing import Any
 
 from lapis_sim.model.job import FINAL_STATES, REMOVED, SUSPENDED
-from lapis_sim.recording.series import Load
+from lapis_sim.model.trace import Trace
+from lapis_sim.recording.series import Intervals, Load
 from lapis_sim.running.context import Context
 from lapis_sim.running.recorder import Columns, DroneLife
 
@@ -23,13 +24,16 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
     counted = in_means(context, jobs, warmup)
     if not all(counted):
         waits, runs = list(compress(waits, counted)), list(compress(runs, counted))
-        if not waits:
+        if warmup and not waits:
             recorder.warnings.append("results.warmup leaves no job for the means")
     if len(trace) > states["completed"]:
         waits = [wait for wait, run in zip(waits, runs, strict=True) if run >= 0]
         runs = [run for run in runs if run >= 0]
     lives = list(recorder.drones.values())
-    held, up = fsum(load.held.integrals()), fsum(load.up.integrals())
+    held = fsum(load.held.integrals())
+    # After `workload.before` no jobs come, so the machine only runs empty.
+    in_span = load if trace.span >= end else Load(context, Intervals(trace.span))
+    used, up = fsum(in_span.held.integrals()), fsum(in_span.up.integrals())
     cores = trace.column("cores")
     lost = [attempt for attempt in recorder.attempts if attempt.reason != SUSPENDED]
     assumptions = trace.assumptions | recorder.assumptions
@@ -40,8 +44,9 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         "jobs_in_means": len(waits),
         "makespan": max([time for time in recorder.finish if time >= 0], default=0.0),
         "end_time": end,
+        **_span(trace),
         **wait_figures(waits, runs),
-        "utilisation": min(held / up, 1.0) if up else 0.0,
+        "utilisation": min(used / up, 1.0) if up else 0.0,
         "cores": _most_cores(lives),
         "core_hours": held / 3600,
         "drone_hours": fsum(life.paid_seconds(end) for life in lives) / 3600,
@@ -58,9 +63,10 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
 
 def in_means(context: Context, jobs: Columns, warmup: float) -> list[bool]:
     """For each job, whether it counts in the means, provided that it ran to an end."""
-    if not warmup:
+    if not (warmup or context.trace.past):
         return [True] * len(context.trace)
-    return [time >= warmup for time in jobs["submission_time"]]
+    times = zip(jobs["submission_time"], context.trace.column("waited_before"), strict=True)
+    return [time >= warmup and isnan(earlier) for time, earlier in times]
 
 
 def wait_figures(
@@ -80,6 +86,17 @@ def wait_figures(
             for wait, run in zip(waits, runs, strict=True)
         ]
         figures["mean_bounded_slowdown"] = _mean(slowdowns)
+    return figures
+
+
+def _span(trace: Trace) -> dict[str, float]:
+    figures = {"span_time": trace.span} if trace.span < inf else {}
+    if trace.past:
+        carried, running = (
+            sum(seconds >= 0 for seconds in trace.numbers[name])
+            for name in ("waited_before", "ran_before")
+        )
+        figures |= {"jobs_running_at_start": running, "jobs_waiting_at_start": carried - running}
     return figures
 
 

@@ -54,6 +54,8 @@ def jobs_table(context: Context, resources: Collection[str]) -> Columns:
     table |= {f"requested_{name}": trace.column(f"request:{name}") for name in resources}
     if any(wait >= 0 for wait in trace.column("recorded_wait")):
         table["recorded_waiting_time"] = trace.column("recorded_wait")
+    if trace.past:
+        table |= {name: trace.numbers[name] for name in ("waited_before", "ran_before")}
     if "workflow" in trace.labels:
         table["workflow"] = trace.labels["workflow"]
     if recorder.removals:

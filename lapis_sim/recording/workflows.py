@@ -38,7 +38,8 @@ def workflows_table(context: Context) -> Columns:
         "finish_time": lasts,
         "turnaround_time": floats(last - first for first, last in zip(firsts, lasts, strict=True)),
         "recorded_turnaround_time": floats(
-            max(recorded[row] + spans[row] for row in rows) - min(recorded[row] for row in rows)
+            max(recorded[row] + spans[row] for row in rows)
+            - max(min(recorded[row] for row in rows), trace.origin)
             for rows in groups
         ),
     }

@@ -20,6 +20,9 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     ]
     if summary["partial"]:
         rows.insert(0, ("PARTIAL", f"interrupted at {duration(summary['end_time'])}"))
+    if "jobs_running_at_start" in summary:
+        running, waiting = (summary[f"jobs_{each}_at_start"] for each in ("running", "waiting"))
+        rows.append(("At the start", f"{running:,} running and {waiting:,} waiting, in no mean"))
     if summary["jobs_in_means"]:
         waits = ", ".join(
             f"{label} {duration(summary[f'{key}_waiting_time'])}"

@@ -26,7 +26,7 @@ class Context:
         self.monitor_interval = monitor_interval
         self.clock = Clock()
         self.trace = trace
-        self.last_submit = max(trace.column("submit")[-1:], default=0.0)
+        self.last_submit = max([0.0, *trace.column("submit")[-1:]])
         self.recorder = Recorder(self.clock, len(trace))
         self.life = LifeCycle(self.clock, self.recorder)
         self.random = RandomStreams(seed)

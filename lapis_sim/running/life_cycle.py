@@ -10,7 +10,7 @@ from math import gcd, nan
 from typing import Any
 
 from lapis_sim.engine.clock import Clock
-from lapis_sim.model.job import EVICTED, HELD, REMOVED, RUNNING, STARTING, WAITING, Job
+from lapis_sim.model.job import EVICTED, HELD, REMOVED, RUNNING, STARTING, SUSPENDED, WAITING, Job
 from lapis_sim.model.resources import Resources
 from lapis_sim.running.recorder import Allocation, Attempt, Hold, Recorder
 
@@ -97,6 +97,8 @@ class LifeCycle:
             job.not_waited += now - job.start_time
             recorder.start[row] = recorder.finish[row] = nan
             recorder.drone[row] = None
+            if job.done and reason != SUSPENDED:
+                job.keep_work(-job.done)
         else:
             recorder.state[row] = state
             recorder.reason[row] = reason

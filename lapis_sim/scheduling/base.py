@@ -20,6 +20,7 @@ from lapis_sim.model.job import (
 from lapis_sim.model.resources import Resources
 from lapis_sim.parts import limits
 from lapis_sim.parts.assembly import Parts
+from lapis_sim.parts.estimates import learn_from
 from lapis_sim.parts.gates.gates import Gates
 from lapis_sim.parts.placement.pieces import NoMatch, Placement, shares_of
 from lapis_sim.parts.settings import PartSettings
@@ -113,6 +114,11 @@ class JobScheduler(Queueing):
             self.arrivals.deliver = self.enqueue
         if self._own_pass:
             self.request_pass()
+        if past := context.trace.past:
+            if self._estimator is not None:
+                learn_from(past, self._estimator)
+            if self._score is not None:
+                self._score.lead = past.length
 
     def assemble_parts(self, settings: PartSettings) -> None:
         """The simulator calls this once the pools are built."""
@@ -190,6 +196,21 @@ class JobScheduler(Queueing):
         if (placement := self._place_of(job, candidates)) is not None:
             self.start(job, placement)
         return placement is not None
+
+    def start_as_running(self, job: Job, drones: Iterable[Drone]) -> None:
+        """At a busy start: put a job that was running on the first of these that can hold it."""
+        if self._parts.blocking(job):
+            return
+        suitable, seen = (drone for drone in drones if self.suits(job, drone)), []
+        for drone in suitable:
+            if job.nodes < 2 and drone.fits(job):
+                return self.start(job, drone, self._share_on(job, drone))
+            seen.append(drone)
+        if job.pieces > 1 and (placement := self._parts.spread(job, seen)):
+            self.start(job, placement)
+
+    def _share_on(self, job: Job, drone: Drone) -> Resources | None:
+        return None
 
     def _place_of(self, job: Job, candidates: Any) -> Placement | None:
         try:
@@ -331,7 +352,10 @@ class JobScheduler(Queueing):
             limits.count(job.conditions.needs, -1)
         self.on_drones_freed(job)
         if self._estimator is not None and job.state in (COMPLETED, KILLED):
-            self._estimator.learn(job, (self._clock.time - job.start_time) * job.speed)
+            ran = job.done + (self._clock.time - job.start_time) * job.speed
+            if job.done:
+                job.keep_work(-job.done)
+            self._estimator.learn(job, ran)
         if job.state is STARTING:
             self._add(job)
         elif self._own_finish:

@@ -18,7 +18,7 @@ from lapis_sim.model.job import (
     Job,
 )
 from lapis_sim.parts.assembly import Parts
-from lapis_sim.parts.estimates import Estimator, make_estimator
+from lapis_sim.parts.estimates import Estimator, estimate_rest, make_estimator
 from lapis_sim.parts.priority.lines import LimitedLine, Line, Lines, ResortedLine, SortedLine
 from lapis_sim.parts.priority.score import Score
 from lapis_sim.running.context import Context
@@ -139,7 +139,8 @@ class Queueing(Passes):
 
     def _add(self, job: Job) -> None:
         if self._estimator is not None and job.state is not STARTING:
-            job.estimate = self._estimator.estimate(job)
+            estimator = self._estimator
+            job.estimate = estimate_rest(estimator, job) if job.done else estimator.estimate(job)
             if not 0 < job.estimate < inf:
                 self._refuse(job, "queued", f"its estimate is {job.estimate}")
             if self._parts.has_closures:

@@ -1,6 +1,7 @@
 """From the records of the files to the jobs of a run: order, selection, scale and limits."""
 
 from array import array
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import tzinfo
@@ -19,6 +20,7 @@ from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.removed import SHORTEST, fill_in_limits, settle_removals
 from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.setup import split_off_setup
+from lapis_sim.workload.span import cut_span, note_recorded_starts
 
 
 def load_trace(
@@ -27,9 +29,21 @@ def load_trace(
     random: RandomStreams,
     cache: TraceCache | None = None,
 ) -> Trace:
+    trace = read_record(files, settings, cache, with_starts=settings.since is not None)
+    if settings.since is not None or settings.before is not None:
+        cut_span(trace, settings.since, settings.before)
+    return make_ready(trace, settings, random)
+
+
+def read_record(
+    files: Sequence[TraceFile], settings: Workload, cache: TraceCache | None, with_starts: bool
+) -> Trace:
+    """All jobs as the files have them, with submits in Unix time."""
     read = cache.read if cache else read_traces
     skips_bad, as_submitted = settings.bad_records == "skip", bool(settings.as_submitted)
     trace = read(files, Reading(settings.where, skips_bad, settings.timezone, as_submitted))
+    if with_starts:
+        note_recorded_starts(trace)
     _follow_dependencies(trace, settings.dependencies)
     if "submission" in trace.labels:
         from lapis_sim.workload.submitted import replay_as_submitted
@@ -39,12 +53,20 @@ def load_trace(
         from lapis_sim.workload.heterogeneous import tie_parts
 
         tie_parts(trace)
-    zone = time_zone(settings.timezone) if settings.timezone else None
     if settings.event_log:
         from lapis_sim.workload.logged import apply_event_logs
 
-        apply_event_logs(trace, settings.event_log, zone)
+        apply_event_logs(trace, settings.event_log, _zone(settings))
     settle_removals(trace, settings.removals)
+    return trace
+
+
+def _zone(settings: Workload) -> tzinfo | None:
+    return time_zone(settings.timezone) if settings.timezone else None
+
+
+def make_ready(trace: Trace, settings: Workload, random: RandomStreams) -> Trace:
+    """Turns a record into the jobs of a run."""
     _select(trace, settings)
     has_flows = any(member.dag or member.is_factory for member in trace.members.values())
     workflows = None
@@ -52,7 +74,7 @@ def load_trace(
         from lapis_sim.workload.workflows import Workflows
 
         workflows = Workflows(trace, settings.dependencies)
-    _scale(trace, settings, zone)
+    _scale(trace, settings)
     if workflows:
         workflows.place()
     settle_limits(trace, kill=settings.overrun == "kill")
@@ -91,7 +113,8 @@ def _select(trace: Trace, settings: Workload) -> None:
     first = settings.anchor
     if first and first >= len(rows):
         raise InputError(f"workload.anchor is {first}, but the trace has only {len(rows)} jobs")
-    end = len(rows) if settings.count is None else first + settings.count
+    carried = sum(time >= 0 for time in trace.numbers.get("waited_before", ()))
+    end = len(rows) if settings.count is None else first + carried + settings.count
     trace.skip(rows[:first], "before workload.anchor")
     trace.skip(rows[end:], "past workload.count")
     rows = rows[first:end]
@@ -106,16 +129,21 @@ def _select(trace: Trace, settings: Workload) -> None:
         trace.take(rows)
 
 
-def _scale(trace: Trace, settings: Workload, zone: tzinfo | None) -> None:
+def _scale(trace: Trace, settings: Workload) -> None:
     submit = trace.column("submit")
-    first = date = submit[0] if submit else 0.0
+    first = date = trace.origin if trace.past else submit[0] if submit else 0.0
     if settings.start_date is not None:
-        date = read_date(settings.start_date, "workload.start_date", zone)
+        date = read_date(settings.start_date, "workload.start_date", _zone(settings))
     density, start = settings.density, settings.start
     trace.epoch, trace.origin = date - start, first
-    submit = trace.numbers["submit"] = array("d", [start + (t - first) * density for t in submit])
+    trace.span = start + trace.span * density
+    # What was before a busy start stays as it was.
+    early = bisect_left(submit, first)
+    scaled = [start + (t - first) * density for t in islice(submit, early, None)]
+    submit = trace.numbers["submit"] = array("d", [t - first for t in submit[:early]] + scaled)
     for name in {"begin", "held_as_recorded", "recorded_hold"} & trace.numbers.keys():
-        trace.numbers[name] = array("d", [delay * density for delay in trace.numbers[name]])
+        delays = trace.numbers[name]
+        delays[early:] = array("d", [delay * density for delay in delays[early:]])
     if submit and submit[-1] > bounds.TIME:
         raise InputError(f"workload.density stretches the trace past {bounds.TIME:g} seconds")
 

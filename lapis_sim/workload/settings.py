@@ -13,6 +13,7 @@ from lapis_sim.settings.typed import (
     Seconds,
     Settings,
 )
+from lapis_sim.support.errors import InputError
 from lapis_sim.workload.access import Access
 
 
@@ -20,6 +21,8 @@ class Workload(Settings, frozen=True, kw_only=True):
     files: tuple[FilePath, ...] = ()
     columns: dict[str, str] = msgspec.field(default_factory=dict)
     timezone: str | None = None
+    since: float | str | None = None
+    before: float | str | None = None
     anchor: Count = 0
     count: PositiveCount | None = None
     slices: PositiveCount = 1
@@ -40,3 +43,9 @@ class Workload(Settings, frozen=True, kw_only=True):
     kill_over: tuple[str, ...] = ()
     foresee: tuple[str, ...] = ()
     bad_records: Literal["error", "skip"] = "error"
+
+    def __post_init__(self) -> None:
+        if self.since is not None and (self.anchor or self.start or self.slices > 1):
+            raise InputError(
+                "`since` says where the run begins, and so do anchor, start and slices"
+            )

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
@@ -38,6 +39,15 @@ class Dependency(msgspec.Struct):
     is_incomplete: bool
 
 
+def _index(trace: Trace, first: int, rows: defaultdict[str, list[int]]) -> None:
+    raw = trace.labels.get("raw_id")
+    for row in range(first, len(trace)):
+        name = trace.ids[row]
+        whole = re.sub(r"^(\d+)[_+]\d+$", r"\1", name)
+        for each in {name, whole, raw[row] if raw else name}:
+            rows[each].append(row)
+
+
 class Dependencies:
     def __init__(self, trace: Trace, recorder: Recorder) -> None:
         self._trace, self._recorder = trace, recorder
@@ -47,7 +57,8 @@ class Dependencies:
         self._indexed = self._named = 0
 
     def of(self, row: int, text: str) -> Dependency:
-        self._index()
+        _index(self._trace, self._indexed, self._rows)
+        self._indexed = len(self._trace)
         terms, incomplete = [], False
         for part in filter(None, re.split(r"[,?\s]+", text)):
             kind, *names = re.sub(r"\(\w+\)", "", part).split(":")
@@ -58,27 +69,35 @@ class Dependencies:
             for name in names:
                 name, _, minutes = name.partition("+") if kind == "after" else (name, "", "")
                 rows = self._named_by(row, kind, name)
+                if not rows and self._was_met(kind, name):
+                    terms.append(_Term("afterany", ()))
+                    continue
                 incomplete |= not rows
                 terms += [
                     _Term(kind, rows, 60.0 * int(minutes) if minutes.isdigit() else 0)
                 ] * bool(rows)
         return Dependency(terms, "?" in text, incomplete)
 
+    def _was_met(self, kind: str, name: str) -> bool:
+        """By jobs that had ended before a busy start."""
+        rows = self._past_rows.get(name.removesuffix("_*"))
+        if not rows or kind not in ("afterok", "aftercorr", "afternotok"):
+            return bool(rows)
+        failed = any(self._trace.past.jobs.number("failed", row) > 0 for row in rows)
+        return failed == (kind == "afternotok")
+
+    @cached_property
+    def _past_rows(self) -> dict[str, list[int]]:
+        rows: defaultdict[str, list[int]] = defaultdict(list)
+        if self._trace.past:
+            _index(self._trace.past.jobs, 0, rows)
+        return rows
+
     def on_attempt_before(self, row: int, delay: float) -> Dependency:
         """The attempts of a requeued job have their rows next to each other."""
         ids = self._trace.ids
         is_there = row > 0 and ids[row - 1] == ids[row]
         return Dependency([_Term("afterany", [row - 1], delay)] * is_there, False, not is_there)
-
-    def _index(self) -> None:
-        trace = self._trace
-        raw = trace.labels.get("raw_id")
-        for row in range(self._indexed, len(trace)):
-            name = trace.ids[row]
-            whole = re.sub(r"^(\d+)[_+]\d+$", r"\1", name)
-            for each in {name, whole, raw[row] if raw else name}:
-                self._rows[each].append(row)
-        self._indexed = len(trace)
 
     def _named_by(self, row: int, kind: str, name: str) -> list[int]:
         trace = self._trace

@@ -19,7 +19,7 @@ PRESETS = {
 }
 _LENGTH = 1000
 _VARIABLES = {
-    "s": "job.submit_time",
+    "s": "(lead + job.submit_time)",
     "t": "job.estimate",
     "n": "(job.cores + 0.0)",
     "w": "(now - job.submit_time - job.not_waited)",
@@ -51,6 +51,8 @@ class Score:
         self.parameters = dict(parameters)
         #: Scores that had no value, such as that of 0 / 0
         self.undefined = 0
+        #: The seconds from the trace's first submit to a busy start
+        self.lead = 0.0
         self._names: set[str] = set()
         self._used: set[str] = set()
         if len(formula) > _LENGTH:
@@ -76,7 +78,7 @@ class Score:
     def _compile(self, tree: ast.expr, careful: bool) -> Callable[..., list[float]]:
         """Only text that `_source` built from the tables above is run, never the user's own."""
         score = self._source(tree, careful)
-        source = f"lambda jobs, now, z, l, factor, usage, p: [{score} for job in jobs]"
+        source = f"lambda jobs, now, lead, z, l, factor, usage, p: [{score} for job in jobs]"
         names = {"__builtins__": {}, "pow": math.pow, "divide": _divide, "inf": math.inf}
         function: Callable[..., list[float]] = eval(source, names | _FUNCTIONS)
         return function
@@ -123,7 +125,7 @@ class Score:
             shares = self._parts.fair_share
             factor, usage = cache(shares.factor), cache(shares.usage)
         numbers = list(map(float, self.parameters.values())) if self.parameters else ()
-        given = now, longest, shortest, factor, usage, numbers
+        given = now, self.lead, longest, shortest, factor, usage, numbers
         try:
             scores = self._scores(jobs, *given)
             if not math.isnan(sum(scores)):

@@ -112,6 +112,9 @@ class Schedds(CondorClassadJobScheduler):
         drones: list[Drone] = self.context.offer.drones
         return max(drones, key=lambda drone: self._weight(drone, Resources(1, 2.0**32, 2.0**32)))
 
+    def _share_on(self, job: Job, drone: Drone) -> Resources | None:
+        return self._cutter.size(job, drone)
+
     def _room_given_back(self, drone: Drone) -> None:
         """A claim that was kept idle has ended."""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lapis_sim.model.job import Job
+from lapis_sim.model.trace import Trace
 from lapis_sim.parts.limits import Allowance
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.condor.accountant import BEST_PRIORITY, Submitter
@@ -20,12 +21,23 @@ PRIORITIES = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobp
 _SAMPLES = 1000
 
 
+def _keys_of(trace: Trace) -> Sequence[Any]:
+    """For each row the owner or, where more tells submitters apart, a tuple."""
+    names = "accounting", "group", "schedd", "nice"
+    if trace.labels.keys().isdisjoint(names):
+        return trace.owners
+    columns = (trace.labels.get(name) or [""] * len(trace) for name in names)
+    shared: Memo[Any, Any] = Memo(lambda key: key)
+    return list(map(shared.__getitem__, zip(trace.owners, *columns, strict=True)))
+
+
 class Submitters:
     def __init__(self, context: Context, settings: NegotiatorSettings, groups: Groups) -> None:
         self._context, self._settings, self._groups = context, settings, groups
         self._standings = read_userprio(Path(settings.userprio)) if settings.userprio else {}
         self.all: dict[str, Submitter] = {}
         self._queue_of: Memo[Any, SubmitterQueue] = Memo(self._new_queue)
+        self._used: Memo[float, Counter[str]] = Memo(self._used_in_last)
         self._by_name: dict[tuple[str, str], SubmitterQueue] = {}
         self.queues = self._by_name.values()
         self.schedds: dict[str, Schedd] = {}
@@ -43,14 +55,7 @@ class Submitters:
                 )
 
     def _read_keys(self) -> Sequence[Any]:
-        """For each row the owner or, where more tells submitters apart, a tuple."""
-        trace = self._context.trace
-        names = "accounting", "group", "schedd", "nice"
-        keys: Sequence[Any] = self._owners
-        if not trace.labels.keys().isdisjoint(names):
-            columns = (trace.labels.get(name) or [""] * len(trace) for name in names)
-            shared: Memo[Any, Any] = Memo(lambda key: key)
-            keys = list(map(shared.__getitem__, zip(self._owners, *columns, strict=True)))
+        keys = _keys_of(self._context.trace)
         if self._groups:
             groups = {key: self._groups.group_of(self._names(key)[0]) for key in set(keys)}
             outside = sum(groups[key] == ROOT for key in keys)
@@ -125,15 +130,29 @@ class Submitters:
         )
         floor = first(settings.floors, standing.floor, 0.0)
         ceiling = first(settings.ceilings, standing.ceiling, inf)
-        return Submitter(name, user, group, factor, floor, ceiling, average=self._start(standing))
+        priority = self._start(name, standing)
+        return Submitter(name, user, group, factor, floor, ceiling, average=priority)
 
-    def _start(self, standing: Standing) -> float:
-        """A priority from after the first submit is an outcome of the trace, and is not used."""
+    def _start(self, name: str, standing: Standing) -> float:
+        """A priority from after time 0 is an outcome of the trace, and is not used."""
+        halflife = self._settings.priority_halflife
         age = self._context.trace.epoch - (standing.date or inf)
         if age < 0 or not standing.real_priority:
-            return BEST_PRIORITY
-        kept: float = 0.5 ** ((age + self._context.clock.time) / self._settings.priority_halflife)
-        return max(kept * standing.real_priority, BEST_PRIORITY)
+            age = inf
+        priority = 0.5 ** (age / halflife) * (standing.real_priority or 0) + self._used[age][name]
+        kept: float = 0.5 ** (self._context.clock.time / halflife)
+        return max(kept * priority, BEST_PRIORITY)
+
+    def _used_in_last(self, seconds: float) -> Counter[str]:
+        """What each submitter's jobs before a busy start add to its priority."""
+        used: Counter[Any] = Counter()
+        if past := self._context.trace.past:
+            cores = past.mean_cores(self._settings.priority_halflife, -seconds)
+            for key, mean in zip(
+                _keys_of(past.jobs.subset(list(cores))), cores.values(), strict=True
+            ):
+                used[self._names(key)[0]] += mean
+        return used
 
     def of(self, job: Job) -> SubmitterQueue:
         return self._queue_of[self._keys[job.row]]

@@ -99,9 +99,8 @@ class Demand:
             memory = max(need.memory, 0) * nodes + need.memory_per_cpu * self.layout.cpus
             gres = tuple((name, amount * nodes) for name, amount in need.gres)
             held = Resources(self.layout.cpus, memory, 0, gres)
-        tres = {"cpu": held.cores, "mem": held.memory, "node": nodes}
-        tres |= {tres_name(name): amount for name, amount in held.named}
-        return tres | {f"license/{name}": amount for name, amount in self.submission.licences}
+        licences = {f"license/{name}": amount for name, amount in self.submission.licences}
+        return tres_of(held, nodes) | licences
 
     def expected_tres(self) -> Tres:
         """What the job would hold on an idle machine; more than it asks for, if it is exclusive."""
@@ -111,6 +110,11 @@ class Demand:
             return self.tres()
         each = ceil(self.layout.cpus / len(nodes))
         return self.tres(total(self.offers.share(node, each) for node in nodes), len(nodes))
+
+
+def tres_of(held: Resources, nodes: float) -> Tres:
+    tres = {"cpu": held.cores, "mem": held.memory, "node": nodes}
+    return tres | {tres_name(name): amount for name, amount in held.named}
 
 
 def tres_name(resource: str) -> str:

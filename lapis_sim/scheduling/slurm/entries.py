@@ -12,7 +12,7 @@ from lapis_sim.parts.placement.wishes import Wish
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.slurm.closures import Closures
 from lapis_sim.scheduling.slurm.demands import Demands, GivesWay
-from lapis_sim.scheduling.slurm.fair_share import FairShare
+from lapis_sim.scheduling.slurm.fair_share import Branch, FairShare
 from lapis_sim.scheduling.slurm.limits import SiteLimits
 from lapis_sim.scheduling.slurm.nodes import Area
 from lapis_sim.scheduling.slurm.pending import Bunch, Entry, Pending
@@ -62,7 +62,8 @@ class Entries:
         stated = 0.0 if row in trace.without_limit else stated
         array = trace.number("array", row)
         is_array = array == array and not job.attempts
-        since = self._arrays.setdefault(array, now) if is_array else now
+        since = now if now or job.attempts else -max(0.0, trace.number("waited_before", row))
+        since = self._arrays.setdefault(array, since) if is_array else since
         submit = now if job.attempts else job.submit_time
         if "accrue_always" in self._site.priorities.flags:
             since = submit
@@ -115,6 +116,18 @@ class Entries:
             for name in dict.fromkeys(named or [self._default])
         ]
 
+    def first_partition(self, job: Job) -> Partition:
+        name = job.label("partition").lower().partition(",")[0].strip() or self._default
+        return self._site.partitions.get(name, self._site.other_partition)
+
+    def charged(self, job: Job, partition: Partition) -> tuple[Branch, Qos]:
+        site = self._site
+        account = job.group.lower() or site.default_accounts.get(job.owner, "")
+        branch = self._shares.find(job.owner, account, partition.name)
+        defaults = (each.association.default_qos for each in branch.upwards())
+        name = job.label("qos").lower() or next(filter(None, defaults), "normal")
+        return branch, site.qos.get(name) or site.qos.setdefault(name, Qos(name=name))
+
     def _entry(
         self,
         bunch: Bunch,
@@ -124,12 +137,8 @@ class Entries:
         stated: float,
         estimate: float,
     ) -> Entry:
-        job, site = bunch.sample, self._site
-        account = job.group.lower() or site.default_accounts.get(job.owner, "")
-        branch = self._shares.find(job.owner, account, partition.name)
-        defaults = (each.association.default_qos for each in branch.upwards())
-        name = job.label("qos").lower() or next(filter(None, defaults), "normal")
-        qos = site.qos.get(name) or site.qos.setdefault(name, Qos(name=name))
+        job = bunch.sample
+        branch, qos = self.charged(job, partition)
         if partition.min_nodes > 1 or partition.max_nodes < inf:
             asked = _within_node_limits(asked, partition, qos)
         demand = self._demands.of(job, asked, partition, wish, self._gives_way(partition, qos))

@@ -45,8 +45,6 @@ class Evictions(Listener):
         self._context, self._nodes, self._runs = context, nodes, runs
         self._preemption, self._requeues, self._release = preemption, requeues, release
         self.suspended: dict[Job, Suspension] = {}
-        #: For each job that was ever suspended, the seconds of work that it keeps
-        self.done: dict[Job, float] = {}
         #: One that is evicted in order to be held, and so has no delay
         self.spared: Job | None = None
         #: The jobs that were just evicted, and the timers of those that sit out their delay
@@ -114,23 +112,13 @@ class Evictions(Listener):
     def note(self, job: Job) -> None:
         if job is not self.spared:
             self._evicted.add(job)
-        if job not in self.suspended:
-            self._restore(job)
 
     def resume(self, job: Job) -> None:
         self._keep(suspension := self.suspended.pop(job), -1)
-        done = suspension.done
-        self.done[job] = self.done.get(job, 0.0) + done
-        job._runtime, job.limit = max(job._runtime - done, 0.0), max(job.limit - done, 0.0)
-
-    def _restore(self, job: Job) -> None:
-        """It starts afresh."""
-        done = self.done.pop(job, 0.0)
-        job._runtime, job.limit = job._runtime + done, job.limit + done
+        job.keep_work(suspension.done)
 
     def job_ended(self, job: Job) -> None:
         if job.state is not EVICTED:
-            self.done.pop(job, None)
             self.forget(job)
 
     def hold_reason(self, job: Job) -> str | None:
@@ -154,4 +142,4 @@ class Evictions(Listener):
             self._context.clock.cancel(self._delayed.pop(job))
         if job in self.suspended:
             self._keep(self.suspended.pop(job), -1)
-            self._restore(job)
+            job.keep_work(-job.done)

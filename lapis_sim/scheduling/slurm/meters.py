@@ -1,7 +1,7 @@
 """Usage as slurmctld sums it: decayed and charged once in each PriorityCalcPeriod."""
 
 from datetime import UTC, datetime, timedelta
-from math import ceil, floor
+from math import ceil, floor, inf, log
 
 from lapis_sim.engine.clock import Clock
 from lapis_sim.scheduling.slurm.site import Priorities
@@ -26,6 +26,10 @@ class Periods:
     def without_decay(self) -> "Periods":
         settings = Priorities(decay_half_life=0, calc_period=self.length)
         return Periods(self._clock, settings, self._boot, self._epoch)
+
+    @property
+    def halflife(self) -> float:
+        return log(0.5) / log(self._second) if 0 < self._second < 1 else inf
 
     def charge(self, seconds: float) -> float:
         return float(seconds * self._second**seconds)
@@ -77,6 +81,10 @@ class Meter:
     def raw(self, number: int) -> float:
         """With what has ended since, as `sshare` shows it."""
         return self.usage(number) + self._ended
+
+    def add(self, usage: float) -> None:
+        """From before the run."""
+        self._usage += usage
 
     def _advance(self, number: int) -> None:
         if (steps := number - self._number - 1) < 0:

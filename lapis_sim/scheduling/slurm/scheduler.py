@@ -1,6 +1,6 @@
 """`slurm`: slurmctld's main pass and backfill pass, on their timers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from math import inf
 from typing import Any, ClassVar
 
@@ -143,11 +143,10 @@ class SlurmScheduler(Configured):
 
     def _begin(self, job: Job, entry: Entry) -> None:
         slurm = self._slurm
-        done = slurm.evictions.done.get(job, 0.0)
-        run = slurm.runs.begin(job, entry, entry.estimate - done)
+        run = slurm.runs.begin(job, entry, self._time_left(job, entry))
         if job._runtime > job.limit:
-            job.limit = slurm.time_out(run, entry.limit - done)
-        if job not in slurm.evictions.done:  # to be resumed is no new start
+            job.limit = slurm.time_out(run, max(entry.limit - job.done, 0.0))
+        if not (job.done and job.attempts):  # to be resumed is no new start
             self._priorities[job.row] = entry.priority
             self._backfilled[job.row] = slurm.is_backfilling
         if self._estimator is not None:
@@ -205,21 +204,34 @@ class SlurmScheduler(Configured):
         self.release_job(job)
         if is_there and (bunch := self._slurm.pending.bunches.get(job)):
             entry = max(bunch.entries, key=lambda each: each.partition is run.partition)
-            self._plan_with(entry)
-            cores = {drone: share.cores for drone, share in shares.items()}
-            # One that would reach into a reservation of the scenario stays queued, with its work.
-            if not (job.conditions and fault_of_parts(job, cores, self._parts)):
-                self.start(job, shares)
+            self._go_on(job, entry, shares)
+
+    def start_as_running(self, job: Job, drones: Iterable[Drone]) -> None:
+        entry = self._slurm.pending.bunches[job].entries[0]
+        mask = mask_of(map(self._nodes.places.__getitem__, drones)) & entry.demand.area.mask
+        if shares := self._slurm.allocator.shares(entry, mask):
+            self._go_on(job, entry, shares)
+
+    def _go_on(self, job: Job, entry: Entry, shares: Shares) -> None:
+        """One that would reach into a reservation of the scenario stays queued, with its work."""
+        self._plan_with(job, entry)
+        cores = {drone: share.cores for drone, share in shares.items()}
+        if not (job.conditions and fault_of_parts(job, cores, self._parts)):
+            self.start(job, shares)
 
     def _start_first(self, entry: Entry, placement: Placement) -> None:
-        self.start(self._plan_with(entry), placement)
+        self._plan_with(entry.bunch.first, entry)
+        self.start(entry.bunch.first, placement)
 
-    def _plan_with(self, entry: Entry) -> Job:
-        """Its first job, which is about to start."""
-        job, self._trying = entry.bunch.first, entry
+    def _plan_with(self, job: Job, entry: Entry) -> None:
+        """The job is about to start."""
+        self._trying = entry
         if self._estimator is None:
-            job.estimate = entry.estimate - self._slurm.evictions.done.get(job, 0.0)
-        return job
+            job.estimate = self._time_left(job, entry)
+
+    def _time_left(self, job: Job, entry: Entry) -> float:
+        """A predictor has taken the work that is done into account."""
+        return entry.estimate if self._estimator else max(entry.estimate - job.done, 1.0)
 
     def _book(self, job: Job, drone: Placement, share: Resources | None) -> None:
         if isinstance(drone, Shares):

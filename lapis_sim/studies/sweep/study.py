@@ -43,7 +43,7 @@ class Point:
         """Equal for points that take the same jobs from the same trace."""
         given = self.scenario.workload
         where = frozenset((name, frozenset(values)) for name, values in given.where.items())
-        part = given.anchor, given.count, given.slices, given.slice
+        part = given.since, given.before, given.anchor, given.count, given.slices, given.slice
         return given.files, where, given.bad_records, given.removals, given.as_submitted, part
 
 
