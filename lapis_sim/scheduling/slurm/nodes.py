@@ -2,9 +2,9 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable
-from itertools import compress, count
+from itertools import accumulate, compress, count
 from math import inf
-from operator import itemgetter
+from operator import itemgetter, or_
 from typing import Any, Protocol
 
 from lapis_sim.model.resources import Resources
@@ -51,13 +51,15 @@ class Area:
 class Ends:
     """The running jobs of an area, in order of their ends. A node changes areas only when idle."""
 
-    __slots__ = ("_area", "holders", "masks", "times")
+    __slots__ = ("_area", "_until", "holders", "masks", "times")
 
     def __init__(self, area: Area) -> None:
         self._area = area
         self.holders: list[Holder] = []
         self.masks: list[int] = []
         self.times: list[float] = []
+        #: The nodes of the first 0, 1, 2 ... jobs, as far as that has been asked
+        self._until = [0]
 
     def add(self, holder: Holder) -> None:
         if holder.mask & self._area.mask:
@@ -65,19 +67,27 @@ class Ends:
             self.times.insert(place, holder.end)
             self.masks.insert(place, holder.mask)
             self.holders.insert(place, holder)
+            del self._until[place + 1 :]
 
     def remove(self, holder: Holder) -> None:
         if holder.mask & self._area.mask:
             place = self.holders.index(holder, bisect_left(self.times, holder.end))
-            del self.times[place], self.masks[place], self.holders[place]
+            del self.times[place], self.masks[place], self.holders[place], self._until[place + 1 :]
 
     def after(self, holder: Holder) -> float:
         """The end of the next job."""
         place = self.holders.index(holder, bisect_left(self.times, holder.end)) + 1
         return self.times[place] if place < len(self.times) else inf
 
+    def first_on(self, mask: int) -> int:
+        """The place of the first job on these nodes; else that past the end."""
+        until = self._until
+        while not until[-1] & mask and (known := len(until) - 1) < len(self.masks):
+            until[known:] = accumulate(self.masks[known : 2 * known + 8], or_, initial=until[-1])
+        return bisect_left(until, 1, key=mask.__and__) - 1
+
     def next_on(self, mask: int, place: int) -> int:
-        """The place of the first job on these nodes, from that place on; else that past the end."""
+        """The same from that place on."""
         masks = self.masks
         for found in range(place, len(masks)):
             if masks[found] & mask:

@@ -129,7 +129,7 @@ class Planner:
         any node. If that one is still within it, the batch takes one more, however late it ends.
         """
         times, linear, everywhere = ends.times, self._settings.bf_window_linear, self._nodes.ends
-        if (place := ends.next_on(mask, 0)) == len(times):
+        if (place := ends.first_on(mask)) == len(times):
             return
         anchor, width = times[place] + _BATCH - (times[place] + self._epoch) % _BATCH, _BATCH
         while anchor + width + (linear or width) < ready:
