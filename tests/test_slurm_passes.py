@@ -146,6 +146,7 @@ THREE = {"nodes": 3}
     "another user": (OF_BOB, {"bf_max_job_user": 1, "bf_max_job_user_part": 1}, [0, 600, 0]),
     "another partition": (ELSEWHERE, TWINS | {"bf_max_job_part": 1, "bf_max_job_user_part": 1}, [0, 600, 0]),
     "another association": ([LONG, job(8), job(limit=9, Account="y")], {"bf_max_job_assoc": 1}, [0, 600, 0]),
+    "which goes before the user": ([LONG, job(8), job(limit=9, Account="y")], {"bf_max_job_assoc": 1, "bf_max_job_user": 1}, [0, 600, 0]),
     "bf_max_job_start": ([LONG, job(8), *[job(2, limit=5)] * 2], {"bf_max_job_start": 1}, [0, 600, 0, 30]),
     "a second plan": (SECOND, THREE, [0, 600, 700, 800]),
     "bf_job_part_count_reserve": (SECOND, THREE | {"bf_job_part_count_reserve": 1}, [0, 600, 700, 0]),
@@ -162,6 +163,12 @@ def test_backfill_pass(jobs, settings, expected):
 
 SOON = ONE | {"reservations": [reservation("n1", 300, 900)]}
 PARTS = [job(JobID="2+0"), job(JobID="2+1")]
+INSIDE = [job(4, "--reservation=r")]
+
+
+def beside(own, other):
+    second = reservation("n1", 300, 540, other, name="s")
+    return ONE | {"reservations": [reservation("n1", 0, 9000, own), second]}
 
 
 @cases({
@@ -169,6 +176,11 @@ PARTS = [job(JobID="2+0"), job(JobID="2+1")]
     "awaits its own": ([job(4, "--reservation=r")], SOON, [300]),
     "only its own nodes": ([job(4, "--reservation=r")] * 2, RESERVED, [0, 100]),
     "its own is over": ([job(1, limit=1, run=9), job(4, "--reservation=r", at=1000)], SOON, [0, 1000]),
+    "before maintenance": (INSIDE, beside("", "MAINT"), [540]),
+    "OVERLAP": (INSIDE, beside("OVERLAP", ""), [0]),
+    "OVERLAP before maintenance": (INSIDE, beside("OVERLAP", "MAINT"), [540]),
+    "MAINT": (INSIDE, beside("MAINT", "MAINT"), [0]),
+    "FLEX keeps off others": (INSIDE, beside("FLEX", ""), [540]),
     "FLEX": ([job(8, "--reservation=r")], {"reservations": FLEX}, [0]),
     "licences": ([job(1, "-L x")] * 2, {"reservations": [reservation("n2", 0, 900, tres="license/x=1")]}, [0, 100]),
     "parts start together, by backfilling": ([job(), *PARTS], {}, [0, 120, 120]),

@@ -272,6 +272,8 @@ def test_parameters():
         (["ClusterName=a"], "core", True, False, "since 23.11"),
         (["SelectType=select/cons_res"], "core", False, False, "PriorityType=priority/basic"),
         ([SHOWN], "node", False, False, "SelectType=select/linear"),
+        ([SHOWN.replace("22.05.8", "24.05.3")], "core", True, False, "since 23.11"),
+        ([SHOWN.replace("22.05.8", "24.05.4-1")], "core", True, True, "since 23.11"),
         ([SHOWN.replace("22.05.8", "25.05.1")], "core", True, True, "since 23.11"),
     ],
 )
@@ -296,6 +298,35 @@ def test_slurm_conf_goes_before_scontrol_which_adds_to_it():
     assert (outcome["cores"], outcome["config_not_used"]) == (8, [])
     assert outcome["assumptions"]["nodes_only_in_scontrol_left_out"] == 1
     assert "slurm.conf and scontrol differ in KillWait; slurm.conf is used" in outcome["warnings"]
+
+
+def test_weights_have_slurms_units():
+    found = site(
+        CONF + "PriorityWeightTRES=CPU=2k,Mem=-1024G\n"
+        "PartitionName=p Nodes=ALL TRESBillingWeights=Mem=0.25GB\n"
+        "PartitionName=q Nodes=ALL TRESBillingWeights=Mem=3K\n"
+    )
+    assert found.priorities.weight_tres == {"cpu": 2 / 1024, "mem": -1}
+    assert [found.partitions[name].billing_weights["mem"] for name in "pq"] == [0.25 / GIB, 3 / MIB]
+
+
+def test_values_past_slurms_bounds_leave_the_default():
+    conf = CONF + "SchedulerParameters=bf_window=43201,bf_resolution=3600"
+    assert site(conf).passes == Passes(bf_resolution=3600)
+    assert summary(conf)["config_not_used"] == ["bf_window=43201"]
+    assert "from 1 to 43,200" in refusal(CONF, "scheduler.bf_window=43201")
+
+
+@pytest.mark.parametrize(("jobs", "warns"), [("", False), ("-1", False), ("3", True)])
+def test_only_limits_that_are_set_bring_a_warning_if_not_enforced(jobs, warns):
+    listing = f"Name|Priority|GrpTRES|MaxJobsPU\nnormal|0||{jobs}\n"
+    said = summary(CONF, "scheduler.AccountingStorageEnforce=none", qos=listing)["warnings"]
+    assert any("do not hold" in each for each in said) == warns
+
+
+def test_the_printed_summary_counts_many_parameters():
+    said = str(simulator(associations=ASSOCIATIONS, qos=QOS).run())
+    assert "parameters, listed as config_used in summary.json" in said
 
 
 def test_every_parameter_is_used_or_listed():
@@ -481,7 +512,7 @@ def test_changes():
         ("SchedulerParameters=bf_licenses", "has bf_licenses, which is unknown or not modelled"),
         ("PriorityFlags=INCR_ONLY", "not modelled"),
         ("PriorityType=priority/best", "not modelled"),
-        ("bf_interval=0", "scheduler.bf_interval '0' must be above 0"),
+        ("bf_interval=0", "scheduler.bf_interval '0' must be from 1 to 10,800"),
         ("PriorityWeightAge=-1", "is not a number"),
         ("partitions.bach.MaxTime=1", "did you mean 'batch'"),
         ("partitions.batch.MaxTim=1", "did you mean 'maxtime'"),

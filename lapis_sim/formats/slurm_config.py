@@ -1,5 +1,6 @@
 """A Slurm site's configuration as text, gathered from slurm.conf, gres.conf and scontrol."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -50,8 +51,8 @@ class SlurmConfig:
 
     @property
     def version(self) -> tuple[int, ...] | None:
-        parts = text_of(self.parameters, "slurm_version").split(".")[:2]
-        return tuple(map(int, parts)) if all(map(str.isdecimal, parts)) else None
+        found = re.match(r"\d{1,4}(\.\d{1,4}){1,2}", text_of(self.parameters, "slurm_version"))
+        return tuple(map(int, found[0].split("."))) if found else None
 
     @property
     def has_old_defaults(self) -> bool:

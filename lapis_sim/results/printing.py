@@ -62,9 +62,11 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         rows.append(
             ("Claims", f"{summary['claimed_unused_core_hours']:,.1f} core-hours claimed but unused")
         )
-    for label, key in ("Config", "config_used"), ("Not used", "config_not_used"):
-        if summary.get(key):
-            rows.append((label, ", ".join(summary[key])))
+    if used := summary.get("config_used"):
+        counted = f"{len(used):,} parameters, listed as config_used in summary.json"
+        rows.append(("Config", names if len(names := ", ".join(used)) <= 100 else counted))
+    if summary.get("config_not_used"):
+        rows.append(("Not used", ", ".join(summary["config_not_used"])))
     rows += [("Skipped", f"{n:,}: {why}") for why, n in summary.get("skipped_for", {}).items()]
     rows += assumed(summary["assumptions"])
     rows += [("Warning", warning) for warning in summary["warnings"]]

@@ -32,7 +32,7 @@ class Closures:
         self._reserved = [self._place(each, context.trace.epoch) for each in reservations]
         self._reserved.sort(key=lambda each: each.closure.start)
         self.names = {each.name for each in reservations}
-        self._flexible = {each.name for each in reservations if "flex" in each.flags}
+        self._flags = {each.name: each.flags for each in reservations}
         self._generation, self._pruned = -1, -inf
         self._timetables: dict[Timetable, int] = {}
         self.exist = bool(reservations) or parts.has_closures
@@ -73,21 +73,28 @@ class Closures:
 
         None if it is over, or if its jobs are not bound to its nodes and times.
         """
-        if name in self._flexible:
+        if "flex" in self._flags.get(name, ()):
             return None
         own = (each.closure for each in self._current() if each.closure.name == name)
         return min((next(each.windows(self._clock.time, inf))[0] for each in own), default=None)
 
     def open_nodes(self, entry: Entry, start: float, end: float) -> int:
-        """A job that names a reservation has its nodes alone, and only while it is on."""
+        """A job that names a reservation has its nodes alone, and only while it is on.
+
+        It keeps off other reservations too, unless its own goes before them.
+        """
         name, mask, own = entry.bunch.reservation, -1, 0
-        for closure, nodes, _ in self._during(start, end):
+        flags = self._flags.get(name, ())
+        for closure, nodes, other in self._during(start, end):
             if closure.name != name:
-                mask &= ~nodes
+                may_overlap = "maint" in flags or (
+                    "overlap" in flags and "maint" not in other.flags
+                )
+                mask &= -1 if may_overlap or (name and other.cpus) else ~nodes
             elif next(closure.windows(start, start + 1e-6), None):
                 own |= nodes or -1
         if name and self.next_start(name) is not None:
-            mask = own if own > 0 else own & mask
+            mask &= own
         for timetable, nodes in self._own().items():
             if next(timetable.binding(entry.bunch.sample, start, end), None):
                 mask &= ~nodes

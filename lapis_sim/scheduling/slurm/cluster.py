@@ -18,7 +18,7 @@ from lapis_sim.scheduling.slurm.usage import Usage, assign
 from lapis_sim.support.errors import InputError
 
 #: The releases that made Fair Tree the default, and began to round the end of a plan up
-_FAIR_TREE, _ROUNDS_UP = (19, 5), (24, 11)
+_FAIR_TREE, _ROUNDS_UP = (19, 5), (24, 5, 4)
 
 
 def site_of(config: SlurmConfig, changes: Changes, named: Collection[str], usage: Usage) -> Site:
@@ -76,6 +76,9 @@ def _set_passes(site: Site, config: SlurmConfig, usage: Usage) -> None:
             if item.source is Source.SCENARIO:
                 raise
             usage.leave(f"{name}={item.text}", item)  # Slurm too goes on with the default
+    if site.passes.bf_max_job_assoc and site.passes.bf_max_job_user:
+        site.passes.bf_max_job_user = 0
+        usage.warnings.append("bf_max_job_user has no effect beside bf_max_job_assoc, as in Slurm")
     if text_of(stated, "schedulertype").lower().endswith("builtin"):
         site.passes.bf_interval = inf
 

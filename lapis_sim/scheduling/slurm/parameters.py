@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any, NamedTuple
 
-from lapis_sim.formats.cells import to_amount
 from lapis_sim.formats.slurm_values import (
     count,
     count_or_endless,
@@ -67,10 +66,19 @@ def _unless(word: str, parse: Callable[[str], float]) -> Callable[[str], float |
     return lambda text: None if text.lower() == word else parse(text)
 
 
-def _positive(parse: Callable[[str], float], unit: float = 1) -> Callable[[str], float]:
+def _positive(parse: Callable[[str], float]) -> Callable[[str], float]:
     def read(text: str) -> float:
         if not 0 < (value := parse(text)) < inf:
             raise ValueError("must be above 0, and finite")
+        return value
+
+    return read
+
+
+def _within(least: int, most: int, unit: float = 1) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        if not least <= (value := count(text)) <= most:
+            raise ValueError(f"must be from {least} to {most:,}, as in Slurm")
         return value * unit
 
     return read
@@ -89,18 +97,20 @@ def _grace(text: str) -> float:
     return seconds(text) if ":" in text else count(text)
 
 
-def _weights(text: str) -> Tres:
-    """A weight for memory is for each MiB, unless a letter follows it."""
-    weights = {}
-    for name, weight in tres_items(text).items():
-        digits = weight.rstrip("kmgtp")
-        unit = to_amount(f"1{weight[len(digits) :]}", MIB if name == "mem" else 1.0)
-        weights[name] = number(digits) / unit
-    return weights
+def _weight(name: str, text: str) -> float:
+    """For each unit, and of memory for each MiB. A letter names a larger unit."""
+    digits, letter = re.findall("^(.*?)(?:([kmgtp])i?b?)?$", text)[0]
+    steps = " kmgtp".index(letter or " ") - (2 if name == "mem" else 0)
+    return number(digits) / (1 << 10 * max(steps, 0))
+
+
+def _billing_weights(text: str) -> Tres:
+    return {n: _weight(n, w) / (MIB if n == "mem" else 1) for n, w in tres_items(text).items()}
 
 
 def _tres_weights(text: str) -> Tres:
-    return {n: -number(w[1:]) if w[0] == "-" else number(w) for n, w in tres_items(text).items()}
+    items = tres_items(text).items()
+    return {n: -_weight(n, w[1:]) if w[0] == "-" else _weight(n, w) for n, w in items}
 
 
 def licences(text: str) -> dict[str, float]:
@@ -203,8 +213,7 @@ CLUSTER = _table(
 
 _COUNTS = (
     "batch_sched_delay sched_max_job_start default_queue_depth partition_job_depth "
-    "bf_window_linear bf_max_job_start bf_max_job_array_resv bf_max_job_user bf_max_job_part "
-    "bf_max_job_user_part bf_max_job_assoc bf_job_part_count_reserve bf_min_age_reserve "
+    "bf_window_linear bf_max_job_user bf_max_job_part bf_max_job_user_part bf_max_job_assoc "
     "bf_min_prio_reserve preempt_reorder_count"
 )
 _SWITCHES = (
@@ -219,10 +228,14 @@ PASSES = _table(
         **dict.fromkeys(_SWITCHES.split(), truth),
         "sched_interval": _interval,
         "sched_min_interval": lambda text: count(text) / 1e6,
-        "bf_interval": lambda text: inf if text == "-1" else _positive(count)(text),
-        "bf_resolution": _positive(count),
-        "bf_window": _positive(count, MINUTE),
-        "bf_max_job_test": _positive(count),
+        "bf_interval": lambda text: inf if text == "-1" else _within(1, 10_800)(text),
+        "bf_resolution": _within(1, 3600),
+        "bf_window": _within(1, 30 * 1440, MINUTE),
+        "bf_max_job_test": _within(1, 1_000_000),
+        "bf_max_job_start": _within(0, 10_000),
+        "bf_max_job_array_resv": _within(0, 1000),
+        "bf_job_part_count_reserve": _within(0, 100_000),
+        "bf_min_age_reserve": _within(0, 30 * 86400),
     }.items()
 )
 
@@ -251,7 +264,7 @@ PARTITION = _table(
         Parameter("ExclusiveUser", parse=truth),
         Parameter("LLN", "least_loaded", truth),
         Parameter("QOS", "qos", lambda text: "".join(_set(text))),
-        Parameter("TRESBillingWeights", "billing_weights", _weights),
+        Parameter("TRESBillingWeights", "billing_weights", _billing_weights),
         Parameter("PreemptMode", "preempt_mode", _preempt_mode, _MODES),
         Parameter("GraceTime", "grace_time", count),
         Parameter("AllowAccounts", "allow_accounts", _set_or_all),
