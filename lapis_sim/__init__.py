@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from lapis_sim.reporting.drawing import new_chart as new_chart
     from lapis_sim.reporting.page import charts as charts
     from lapis_sim.reporting.page import report as report
+    from lapis_sim.results.forecast import Forecast as Forecast
     from lapis_sim.results.result import Result as Result
     from lapis_sim.running.monitor import Monitor as Monitor
     from lapis_sim.scenario import Scenario as Scenario
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from lapis_sim.simulator import Interrupted as Interrupted
     from lapis_sim.simulator import Simulator as Simulator
     from lapis_sim.simulator import run as run
+    from lapis_sim.studies.forecast.forecasting import forecast as forecast
     from lapis_sim.studies.planning import Plan as Plan
     from lapis_sim.studies.planning import plan as plan
     from lapis_sim.studies.sweep.running import sweep as sweep
@@ -111,7 +113,9 @@ _MODULES = {
     "reporting.drawing": ["new_chart"],
     "reporting.page": ["charts", "report"],
     "recording.debug_log": ["DebugLog"],
+    "results.forecast": ["Forecast"],
     "results.result": ["Result"],
+    "studies.forecast.forecasting": ["forecast"],
     "scenario": ["Scenario"],
     "scheduling.backfill.base": ["BackfillScheduler"],
     "scheduling.backfill.conservative": ["ConservativeScheduler"],

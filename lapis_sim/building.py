@@ -15,6 +15,7 @@ from lapis_sim.formats.pool_files import Configure
 from lapis_sim.formats.trace_files import open_traces
 from lapis_sim.formats.traces import TraceCache
 from lapis_sim.model.assumptions import Assumptions
+from lapis_sim.model.trace import Trace
 from lapis_sim.parts.gates.following import follow_record
 from lapis_sim.pools.building import read_machines
 from lapis_sim.pools.drone import Drone
@@ -36,6 +37,7 @@ from lapis_sim.support.errors import InputError, suggest
 from lapis_sim.support.process_state import rare_collections
 from lapis_sim.workload.feeder import named_requests
 from lapis_sim.workload.selection import load_trace
+from lapis_sim.workload.settings import Workload
 
 if TYPE_CHECKING:
     from lapis_sim.exports.findings import Findings
@@ -86,7 +88,7 @@ class Setup:
             as_submitted = self.scheduler.takes_submissions
             workload = msgspec.structs.replace(workload, as_submitted=as_submitted)
         with rare_collections():
-            trace = load_trace(files, workload, RandomStreams(scenario.seed), traces)
+            trace = self._load_trace(workload, traces)
         if site_files:
             site_files.read_date = in_scenario.date_reader(workload, trace)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
@@ -125,6 +127,9 @@ class Setup:
         self._is_closed = self._is_advancing = False
         for event in scenario.events:
             self._add_scenario_event(event)
+
+    def _load_trace(self, workload: Workload, traces: TraceCache | None) -> Trace:
+        return load_trace(self.trace_files, workload, RandomStreams(self.scenario.seed), traces)
 
     def _connect(self) -> None:
         data = self._data

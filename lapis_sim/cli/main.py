@@ -8,6 +8,7 @@ import click
 from lapis_sim._version import __version__
 from lapis_sim.cli import lapis
 from lapis_sim.cli.cqsim import cqsim
+from lapis_sim.cli.forecast import forecast
 from lapis_sim.cli.generate import generate
 from lapis_sim.cli.results import check, export
 from lapis_sim.cli.run import run
@@ -38,6 +39,7 @@ class _Commands(click.Group):
         run,
         sweep,
         plan,
+        forecast,
         report,
         explain,
         ui,

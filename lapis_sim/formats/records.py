@@ -18,6 +18,8 @@ class Batch(ABC):
     real_ads = False
     #: Those of the file, which whoever reads times must give
     dates: Dates
+    #: Whether jobs that had not ended are wanted
+    keeps_open = False
     renames: Mapping[str, str] = {}
 
     def __init__(self, path: Path, lines: Sequence[int], names: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cached_property, partial
 from math import nan
 from pathlib import Path
@@ -24,6 +24,7 @@ FIELDS = (
 ).split()
 #: Some logs have fields of their own after the standard's, but two records in a line are a fault
 _MOST_FIELDS = 32
+_CANCELLED = 5
 _RECORD = re.compile(r"^[ \t]*\d+(?:\.0*)?(?:([ \t,;])[ \t]*-?[\d.]+){5}.*", re.MULTILINE)
 _HEADER = re.compile(r"^\s*;\s*(Version|MaxProcs|MaxNodes|Computer)\s*:", re.M | re.I)
 
@@ -142,7 +143,9 @@ def _names(batch: Batch, field: str) -> Sequence[str]:
 
 def _read_requests(batch: Batch, jobs: JobRecords) -> None:
     numbers = jobs.numbers
-    numbers["runtime"] = jobs.positive(batch.numbers("RunTime"), "run time", bounds.TIME)
+    runs = batch.numbers("RunTime")
+    unrun = {i for i, time in enumerate(runs) if not time > 0} if batch.keeps_open else set()
+    numbers["runtime"] = jobs.positive(runs, "run time", bounds.TIME, but=unrun)
     cores = batch.numbers("RequestedProcessors")
     if not min(cores) > 0:
         allocated = batch.numbers("AllocatedProcessors")
@@ -153,6 +156,8 @@ def _read_requests(batch: Batch, jobs: JobRecords) -> None:
     numbers["cores"] = numbers["pieces"] = cores
     numbers["limit"] = batch.numbers("RequestWalltime")
     numbers["recorded_wait"] = [wait if wait >= 0 else nan for wait in batch.numbers("WaitTime")]
+    if unrun:
+        _keep_without_run(batch, jobs, unrun)
     for column, field, unit in (
         ("memory", "RequestedMemory", KIB),
         ("used:memory", "UsedMemory", KIB),
@@ -162,3 +167,15 @@ def _read_requests(batch: Batch, jobs: JobRecords) -> None:
         if each.count(-1.0) < len(each):
             totals = [v * n * unit if v >= 0 else nan for v, n in zip(each, cores, strict=True)]
             numbers[column] = jobs.request(totals, "memory") if column == "memory" else totals
+
+
+def _keep_without_run(batch: Batch, jobs: JobRecords, indices: Set[int]) -> None:
+    """A job left the queue when its wait ended, or it had not ended when the log was written."""
+    runs, waits = (list(jobs.numbers[name]) for name in ("runtime", "recorded_wait"))
+    removals, is_open, states = [nan] * len(batch), [nan] * len(batch), batch.numbers("Status")
+    for index in indices:
+        if runs[index] == 0 or states[index] == _CANCELLED:
+            runs[index], removals[index], waits[index] = 0.0, max(0.0, waits[index]), nan
+        else:
+            runs[index], is_open[index] = nan, 1.0
+    jobs.numbers |= {"runtime": runs, "recorded_wait": waits, "removal": removals, "open": is_open}

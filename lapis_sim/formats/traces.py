@@ -29,6 +29,8 @@ class Reading:
     skip_bad: bool = False
     timezone: str | None = None
     as_submitted: bool = False
+    #: For a forecast: jobs that had not ended, or that never ran, are rows too
+    keeps_open: bool = False
 
 
 def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
@@ -80,7 +82,7 @@ def _read_file(
     names: set[str] = set()
     hours = RepeatedHours(len(trace))
     for batch in file.read():
-        batch.dates = dates
+        batch.dates, batch.keeps_open = dates, reading.keeps_open
         jobs = to_jobs(batch, before)
         if not reading.skip_bad:
             batch.refuse_faults(_ADVICE)

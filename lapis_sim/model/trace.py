@@ -103,6 +103,8 @@ class Trace:
         self.timezone: str | None = None
         #: The Unix time from which the first file counts its seconds
         self.own_zero = 0.0
+        #: The Unix time of the snapshot, if there is one
+        self.known_until = nan
         #: With a busy start, the `Past`; and the seconds up to `workload.before`
         self.past: Any = None
         self.span = inf

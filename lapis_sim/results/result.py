@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from lapis_sim.formats.csv_out import FORMULA, csv_text
 from lapis_sim.formats.text import read_text
@@ -46,7 +46,7 @@ class Result:
     @classmethod
     def of_tables(
         cls, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Columns]
-    ) -> "Result":
+    ) -> Self:
         types = {
             name: {column: column_type(values) for column, values in table.items()}
             for name, table in tables.items()

@@ -56,6 +56,11 @@ class Progress:
             return UNTIL if context.recorder.open else LAST_JOB
         return None
 
+    def end_now(self) -> None:
+        """The present instant is the run's last."""
+        self._until = self._clock.time
+        self._clock.pause()
+
     def _close_gap(self) -> None:
         if self._clock.next_event > self._asked >= self._clock.time:
             self._clock.time = self._clock.observed = self._asked

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import compress, count, islice
+from math import isnan
 from operator import le, mul
 
 from lapis_sim.engine.streams import RandomStreams
@@ -18,6 +19,7 @@ from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
 from lapis_sim.workload.access import attach_files
 from lapis_sim.workload.removed import SHORTEST, fill_in_limits, settle_removals
+from lapis_sim.workload.run_times import LikeJobs
 from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.setup import split_off_setup
 from lapis_sim.workload.span import cut_span, note_recorded_starts
@@ -36,12 +38,17 @@ def load_trace(
 
 
 def read_record(
-    files: Sequence[TraceFile], settings: Workload, cache: TraceCache | None, with_starts: bool
+    files: Sequence[TraceFile],
+    settings: Workload,
+    cache: TraceCache | None,
+    with_starts: bool,
+    keeps_open: bool = False,
 ) -> Trace:
     """All jobs as the files have them, with submits in Unix time."""
     read = cache.read if cache else read_traces
     skips_bad, as_submitted = settings.bad_records == "skip", bool(settings.as_submitted)
-    trace = read(files, Reading(settings.where, skips_bad, settings.timezone, as_submitted))
+    reading = Reading(settings.where, skips_bad, settings.timezone, as_submitted, keeps_open)
+    trace = read(files, reading)
     if with_starts:
         note_recorded_starts(trace)
     _follow_dependencies(trace, settings.dependencies)
@@ -77,6 +84,9 @@ def make_ready(trace: Trace, settings: Workload, random: RandomStreams) -> Trace
     _scale(trace, settings)
     if workflows:
         workflows.place()
+    if "open" in trace.numbers and isnan(sum(trace.numbers["runtime"])):
+        drawn = LikeJobs(trace.past).draw(trace, random.stream("workload/run times"))
+        trace.assume("run_times_drawn", drawn)
     settle_limits(trace, kill=settings.overrun == "kill")
     fill_in_limits(trace)
     if settings.event_log if settings.setup_times is None else settings.setup_times:

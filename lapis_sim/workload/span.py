@@ -19,6 +19,8 @@ from lapis_sim.support.errors import InputError
 _GATES = ("begin", "recorded_hold", "held_as_recorded", "requeue_delay")
 #: Where the records say on which machines a job ran
 _HOSTS = ("nodelist", "remotehost", "lastremotehost")
+#: In the year 9999
+_LAST_DATE = 2.534e11
 
 
 class RecordedTimes(NamedTuple):
@@ -63,11 +65,14 @@ def instant_of(trace: Trace, given: float | str, key: str) -> float:
     return read_date(str(given), key, time_zone(trace.timezone) if trace.timezone else None)
 
 
-def dated(trace: Trace, time: float) -> str:
-    """An instant in the ways in which it may be given."""
+def date_of(trace: Trace, time: float) -> str:
     zone = time_zone(trace.timezone) if trace.timezone else UTC
-    date = f"{datetime.fromtimestamp(time, zone):%Y-%m-%d %H:%M:%S}"
-    return f"{date} ({time - trace.own_zero:.0f} s)"
+    return f"{datetime.fromtimestamp(min(time, _LAST_DATE), zone):%Y-%m-%d %H:%M:%S}"
+
+
+def dated(trace: Trace, time: float) -> str:
+    """An instant in both ways in which it may be given."""
+    return f"{date_of(trace, time)} ({time - trace.own_zero:.0f} s)"
 
 
 def extent(trace: Trace) -> str:

@@ -37,7 +37,7 @@ def hindrance(slurm: Controller, job: Job) -> Hindrance:
 
 
 def standing(slurm: Controller, job: Job) -> str | None:
-    if job in slurm.runs and job in slurm.evictions.done:
+    if job in slurm.runs and job.done and job.attempts > 1:
         return "It went on from where it had been suspended."
     if run := slurm.runs.get(job):
         by = "the backfill pass" if slurm.is_backfilling else "the main pass"

@@ -1,0 +1,65 @@
+"""The outcome of a forecast, in memory or in a folder."""
+
+from typing import TYPE_CHECKING
+
+from lapis_sim.results.printing import assumed, labelled, of_folder
+from lapis_sim.results.result import Result
+from lapis_sim.support.units import duration
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Forecast(Result):
+    """`summary` is a dictionary, and the tables are Polars data frames."""
+
+    @property
+    def jobs(self) -> "pl.DataFrame":
+        """A row for each waiting job."""
+        return self.table("forecast")
+
+    @property
+    def backtest(self) -> "pl.DataFrame":
+        """A row for each past instant."""
+        return self.table("backtest")
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        queue = f"{summary['jobs_running']:,} jobs run and {summary['jobs_waiting']:,} wait"
+        rows = [*of_folder(summary.get("folder", {})), ("At", f"{summary['date']}: {queue}")]
+        if summary["jobs_waiting"]:
+            rows += [("Scheduler", f"{summary['scheduler']}, in {summary['draws']:,} draws")]
+            rows += [*self._starts(), ("Back-test", self._accuracy())]
+        rows += assumed(summary["assumptions"])
+        return labelled([*rows, *(("Warning", warning) for warning in summary["warnings"])])
+
+    def _starts(self) -> list[tuple[str, str]]:
+        known = self.jobs.drop_nulls("start").sort("start", maintain_order=True)
+        rows = []
+        for label, place in ("First", 0), ("Middle", len(known) // 2), ("Last", len(known) - 1):
+            if (
+                len(known) > 2
+                or (label == "First" and len(known))
+                or (label == "Last" and place > 0)
+            ):
+                job = known.row(place, named=True)
+                start, low, high, by_limits = (
+                    "never" if job[name] is None else duration(job[name])
+                    for name in ("start", "start_low", "start_high", "start_by_limits")
+                )
+                when = f"in {start} ({low} to {high}); by the limits, {by_limits}"
+                rows.append((label, f"job {job['job_id']} {when}"))
+        for reason, jobs in self.jobs["reason"].drop_nulls().value_counts(sort=True).head(3).rows():
+            rows.append(("No start", f"{jobs:,}: {reason}"))
+        return rows
+
+    def _accuracy(self) -> str:
+        summary = self.summary
+        if not summary["backtest_instants"]:
+            return "none, so the band is as drawn, and may be too narrow"
+        held = f"the band held for {summary['drawn_band_held']:.0%} of jobs"
+        if summary["band_held"] != summary["drawn_band_held"]:
+            held += f", and as widened for {summary['band_held']:.0%}"
+        ours, limits = (duration(summary[f"{n}_error_time"]) for n in ("mean", "by_limits"))
+        errors = f"mean error {ours}, by the limits {limits}"
+        return f"at {summary['backtest_instants']:,} past instants {held}; {errors}"

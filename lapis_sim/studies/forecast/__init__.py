@@ -1,0 +1,1 @@
+"""When each waiting job will start."""
