@@ -1,8 +1,8 @@
 """From a scenario's pool settings to pools."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import count, cycle
 from math import inf
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from lapis_sim.model.resources import MIB
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.settings import PoolSettings
+from lapis_sim.pools.supply import SuppliedPool, Supply
 from lapis_sim.running.context import Scheduling
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
@@ -94,11 +95,19 @@ def _machines(
 
 
 def build_pools(
-    name: str, settings: PoolSettings, rows: list[Machines], scheduler: Scheduling, names: set[str]
+    name: str,
+    settings: PoolSettings,
+    rows: list[Machines],
+    supply: Supply | None,
+    scheduler: Scheduling,
+    names: set[str],
 ) -> list[Pool]:
-    """One static pool, or a dynamic one for each row. `names` holds the drones' names so far."""
+    """One static pool, a dynamic one for each row, or with a supply one for each kind.
 
-    def drones(rows: list[Machines], prefix: str) -> Iterator[Drone]:
+    `names` holds the drones' names so far.
+    """
+
+    def drones(rows: Iterable[Machines], prefix: str) -> Iterator[Drone]:
         # A dynamic pool's first drone is its sample, which never runs.
         numbers = count(0 if settings.dynamic else 1)
         for row in rows:
@@ -125,17 +134,23 @@ def build_pools(
                     real_ad=row.real_ad,
                 )
 
-    if not settings.dynamic:
+    if not (settings.dynamic or supply):
         total = int(sum(row.count for row in rows))
         return [StaticPool(drones(rows, name).__next__, total, name=name, terms=settings)]
-    labels = [name] if len(rows) == 1 else [f"{name}.{n}" for n in range(1, len(rows) + 1)]
+    kinds = supply.kinds if supply else [[row] for row in rows]
+    labels = [name] if len(kinds) == 1 else [f"{name}.{n}" for n in range(1, len(kinds) + 1)]
+    sizes = list(map(len, supply.places)) if supply else [row.count for row in rows]
     return [
         Pool(
-            drones([row], label).__next__,
-            capacity=row.count,
+            drones(kind, label).__next__,
+            capacity=size,
             init=settings.init,
             name=label,
             terms=settings,
         )
-        for row, label in zip(rows, labels, strict=True)
+        if settings.dynamic
+        else SuppliedPool(
+            drones(cycle(kind), label).__next__, int(size), name=label, terms=settings
+        )
+        for kind, size, label in zip(kinds, sizes, labels, strict=True)
     ]

@@ -15,6 +15,7 @@ from lapis_sim.pools.provisioner import Provisioner
 from lapis_sim.pools.rescue import Rescue
 from lapis_sim.pools.settings import Decorator, PoolSettings
 from lapis_sim.pools.steering import Steering
+from lapis_sim.pools.supply import Supply
 from lapis_sim.running.context import Scheduling
 from lapis_sim.support.errors import InputError, suggest
 
@@ -35,8 +36,15 @@ class Fleet:
         self, settings: Mapping[str, PoolSettings], machines: Mapping[str, list[Machines]]
     ) -> None:
         names: set[str] = set()
+        supplies = {
+            name: Supply(name, settings[name], rows, self._context)
+            for name, rows in machines.items()
+            if settings[name].supply
+        }
         built = {
-            name: build_pools(name, settings[name], rows, self._scheduler, names)
+            name: build_pools(
+                name, settings[name], rows, supplies.get(name), self._scheduler, names
+            )
             for name, rows in machines.items()
         }
         for pool in (pool for pools in built.values() for pool in pools):
@@ -49,6 +57,9 @@ class Fleet:
             own = settings[name]
             for pool in pools:
                 self._control(pool, own.controller, own.controller_settings, own.decorators, name)
+        # Last, so that groups and controllers know the most that a pool can ever have.
+        for name, supply in supplies.items():
+            supply.drive(built[name])
 
     def add(
         self, pool: Pool | PoolGroup, controller: Controller, settings: Mapping[str, Any]

@@ -127,6 +127,13 @@ class Pool:
             self._target = target
             self.adjust_soon()
 
+    def allow(self, most: int) -> None:
+        """Change the capacity. Drones beyond it go as soon as they have no job."""
+        self.capacity = most
+        if self._demand > most:
+            self.demand = most
+        self.adjust_soon()
+
     @property
     def whole_demand(self) -> int:
         """The demand as it was rounded."""
@@ -186,6 +193,12 @@ class Pool:
 
     def _adjust(self, _: object = None) -> None:
         self._adjusting = False
+        # One that drains takes jobs again in place of one that has fallen idle sooner.
+        while len(self.drones) > self.capacity and (self._booting or self.idle):
+            if self._booting:
+                self.lose(next(reversed(self._booting)), "boot called off")
+            else:
+                self.lose(next(iter(self.idle)), _SURPLUS)
         if len(self._booting) + len(self.ready) < self._target:
             self._grow()
         else:
@@ -215,6 +228,8 @@ class Pool:
             self.lose(next(reversed(self._booting)), "boot called off")
         busy = (drone for drone in self.ready if drone not in self.idle)
         for drone in nsmallest(max(surplus - len(self.idle), 0), busy, key=lambda d: len(d.jobs)):
+            if surplus <= len(self.idle):  # an evicted job has left other drones too
+                break
             surplus -= 1
             (self.lose if self.terms.drain == "forced" else self.drain)(drone, _SURPLUS)
         clock = self.context.clock
@@ -328,8 +343,11 @@ class StaticPool(Pool):
 
     def _repaired(self, drone: Drone) -> None:
         if self.context.recorder.drones[drone].reason == "shut down":
-            self.capacity -= 1
-            self.demand = self.capacity
+            self._lose_machine()
         else:
             self._waiting.append(drone.successor())
         super()._repaired(drone)
+
+    def _lose_machine(self) -> None:
+        self.capacity -= 1
+        self.demand = self.capacity

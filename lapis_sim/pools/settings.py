@@ -1,5 +1,6 @@
 """A `[pools.NAME]` table of a scenario."""
 
+from datetime import date, datetime
 from typing import Any, Literal
 
 import msgspec
@@ -66,6 +67,18 @@ class Decorator(Settings, frozen=True, kw_only=True):
     settings: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
+class SupplyRow(Settings, frozen=True, kw_only=True):
+    """The size of a pool from a time on."""
+
+    time: float | str | datetime | date
+    drones: Quantity | None = None
+    cores: Quantity | None = None
+
+    def __post_init__(self) -> None:
+        if (self.drones is None) == (self.cores is None):
+            raise InputError("a row has `time`, and either `drones` or `cores`")
+
+
 class PoolSettings(Terms, frozen=True, kw_only=True):
     """Machines from a file, or described here. With a file, what is given here replaces its own."""
 
@@ -82,6 +95,7 @@ class PoolSettings(Terms, frozen=True, kw_only=True):
     speed: Factor = 1.0
     partitionable: bool | None = None
     ignore_resources: tuple[str, ...] = ()
+    supply: tuple[SupplyRow, ...] | FilePath = ()
     dynamic: bool = False
     init: Count = 0
     controller: CodeName = "queue"
