@@ -10,10 +10,11 @@ import msgspec
 
 from lapis_sim.data.settings import Data, LinkSettings, StorageSettings
 from lapis_sim.grid.settings import GridSettings, SiteSettings, TopologySettings
-from lapis_sim.pools.settings import PoolSettings, Terms
+from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.support.errors import InputError
 
 _MOST_SITES = 10_000
+_UNSTEADY = ("dynamic", "boot_delay", "boot_failure", "lifetime", "mtbf", "downtimes", "supply")
 _Layout = tuple[dict[str, SiteSettings], dict[str, LinkSettings]]
 _Pick = Callable[[Sequence[Any]], Any]
 
@@ -47,9 +48,8 @@ def lay_out(
 
 def _refuse_the_unplannable(pools: Mapping[str, PoolSettings], data: Data) -> None:
     for name, pool in pools.items():
-        for key in "dynamic", "boot_delay", "boot_failure", "lifetime", "mtbf", "downtimes":
-            if getattr(pool, key) != getattr(Terms(), key, False):
-                raise InputError(f"pools.{name}.{key}: a grid's promises need drones that stay up")
+        for key in pool.differing(*_UNSTEADY):
+            raise InputError(f"pools.{name}.{key}: a grid's promises need drones that stay up")
     used = {"links", "storage", "storages", "cache_size", "cache_throughput", "eviction"}
     if others := [key for key in data.differing() if key not in used]:
         raise InputError(f"data.{others[0]} has no meaning in a grid, which stages whole files")

@@ -33,6 +33,8 @@ class Pool:
     context: Context
     #: An idle drone that is never started, to tell what the pool could run
     sample: Drone
+    #: Whether it is meant to keep its size
+    is_steady = False
 
     def __init__(
         self,
@@ -313,6 +315,8 @@ class Pool:
 
 class StaticPool(Pool):
     """`capacity` drones from the start. One that fails or expires is replaced by its like."""
+
+    is_steady = True
 
     def __init__(
         self,

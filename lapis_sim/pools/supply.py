@@ -25,6 +25,8 @@ _TOLERANCE = 0.05
 class SuppliedPool(StaticPool):
     """Machines of one kind, of which as many are up as the table says."""
 
+    is_steady = False
+
     def __init__(
         self, make_drone: Callable[[], Drone], machines: int, *, name: str, terms: Terms
     ) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lapis_sim._version import __version__
-from lapis_sim.pools.pool import Pool, StaticPool
+from lapis_sim.pools.pool import Pool
 from lapis_sim.recording import tables
 from lapis_sim.recording.pools import lives_by_pool, pool_series, pools_table
 from lapis_sim.recording.series import Intervals, Load
@@ -57,7 +57,7 @@ def collect(
         "timeseries": load.table(),
         "pools": by_pool,
     }
-    if any(not isinstance(pool, StaticPool) or len(lives[pool]) > pool.capacity for pool in pools):
+    if not all(pool.is_steady and len(lives[pool]) <= pool.capacity for pool in pools):
         standard["pool_series"] = pool_series(lives, load.intervals)
     if context.recorder.holds:
         standard["holds"] = tables.holds_table(context)
