@@ -1,0 +1,1 @@
+"""More demand or less, by resampling a trace's users and weeks."""
