@@ -35,7 +35,9 @@ def resample(trace: Trace, growth: Growth, workload: Workload, random: RandomStr
     resampling = _Resampling(trace, bundles_of(twin, workload.think_time), random)
     for key, rule in rules.items():
         resampling.apply(key, rule.factor, chosen[key])
-    by_rule = {key: {"factor": rules[key].factor} | resampling.figures(chosen[key]) for key in rules}
+    by_rule = {
+        key: {"factor": rules[key].factor} | resampling.figures(chosen[key]) for key in rules
+    }
     for key, figures in by_rule.items():
         if not chosen[key]:
             trace.warnings.append(f"{key} chooses no job")
@@ -47,9 +49,11 @@ def resample(trace: Trace, growth: Growth, workload: Workload, random: RandomStr
     whole = resampling.figures(range(len(trace)))
     trace.figures |= {
         **{name: whole[name] for name in ("jobs_added", "jobs_dropped", "core_hours_added")},
-        "growth_reached": resampling.figures([r for rows in chosen.values() for r in rows])["reached"],
+        "growth_reached": resampling.figures([r for rows in chosen.values() for r in rows])[
+            "reached"
+        ],
         "growth_period": resampling.shifts.period,
-        "growth": by_rule,
+        "growth": {key.removeprefix(f"{KEY}.rules."): own for key, own in by_rule.items()},
     }
     trace.skip(sorted(resampling.dropped), f"dropped by {KEY}")
     if resampling.copies or resampling.dropped:
