@@ -298,7 +298,7 @@ def test_a_copy_of_a_site_keeps_all_that_its_original_has(folder):
         assert len({cell for cell, _ in groups}) == len(groups)
         sizes = [sorted(n for (_, copy), n in groups.items() if copy == half) for half in (0, 1)]
         assert sizes[0] == sizes[1]
-    result = lapis_sim.run(built)
+    result = lapis_sim.run(built.replace({"workload.count": 150}))
     assert lapis_sim.check(result) == []
     assert result.summary["jobs_unfinished"] == 0
 
