@@ -58,7 +58,7 @@ _SCHEDULER_PATHS: dict[str, Any] = {
 #: Tables whose keys are users' names, and so keep their spelling
 _NAMED_TABLES = frozenset(
     "pools attributes where priority_factors groups score_parameters set links storages sites "
-    "files columns users shares concurrency partitions nodes accounts qoses".split()
+    "files columns users shares concurrency partitions nodes accounts qoses rules".split()
 )
 
 

@@ -68,6 +68,7 @@ class Trace:
     - `recorded_arrival`, `recorded_start`: Unix times, for a busy start
     - `open`: 1 if it had not ended when the record was written
     - `waited_before`, `ran_before`: for how long, at a busy start; such a job's submit is negative
+    - `copy`: which copy of its original it is, from 1; the label `copy_of` has that one's id
     - `file`, `record` and `line`: where the job came from
     """
 
@@ -92,6 +93,8 @@ class Trace:
         self.assumed_names: list[str] = []
         self.assumptions = Assumptions()
         self.warnings: list[str] = []
+        #: What the summary is to say of how the trace was changed
+        self.figures: dict[str, Any] = {}
         #: The attributes that tell how a job turned out, and that expressions therefore lack
         self.outcomes: set[str] = set()
         #: Outcomes that expressions may see, and that get a warning once one of them does

@@ -45,6 +45,7 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         "makespan": max([time for time in recorder.finish if time >= 0], default=0.0),
         "end_time": end,
         **_span(trace),
+        **trace.figures,
         **wait_figures(waits, runs),
         "utilisation": min(used / up, 1.0) if up else 0.0,
         "cores": _most_cores(lives),

@@ -56,8 +56,7 @@ def jobs_table(context: Context, resources: Collection[str]) -> Columns:
         table["recorded_waiting_time"] = trace.column("recorded_wait")
     if trace.past:
         table |= {name: trace.numbers[name] for name in ("waited_before", "ran_before")}
-    if "workflow" in trace.labels:
-        table["workflow"] = trace.labels["workflow"]
+    table |= {name: trace.labels[name] for name in ("workflow", "copy_of") if name in trace.labels}
     if recorder.removals:
         table["removal_time"] = floats(recorder.removals.get(row, nan) for row in range(len(trace)))
     return table | recorder.job_columns

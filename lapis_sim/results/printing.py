@@ -20,6 +20,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     ]
     if summary["partial"]:
         rows.insert(0, ("PARTIAL", f"interrupted at {duration(summary['end_time'])}"))
+    rows += [("Growth", _growth(name, own)) for name, own in summary.get("growth", {}).items()]
     if "jobs_running_at_start" in summary:
         running, waiting = (summary[f"jobs_{each}_at_start"] for each in ("running", "waiting"))
         rows.append(("At the start", f"{running:,} running and {waiting:,} waiting, in no mean"))
@@ -103,6 +104,14 @@ def _class_text(own: Mapping[str, Any]) -> str:
     if own["jobs_not_run"]:
         parts.append(f"{own['jobs_not_run']:,} did not run to an end")
     return "; ".join(parts)
+
+
+def _growth(rule: str, own: Mapping[str, float]) -> str:
+    change = "dropped" if own["factor"] < 1 else "added"
+    jobs = (
+        f"{own[f'jobs_{change}']:,} jobs {change}, {abs(own['core_hours_added']):,.0f} core-hours"
+    )
+    return f"{rule}: {own['reached']:.3f} times the work of {own['jobs']:,} jobs; {jobs}"
 
 
 def of_folder(account: Mapping[str, Mapping[str, str]]) -> list[tuple[str, str]]:

@@ -75,6 +75,10 @@ def _zone(settings: Workload) -> tzinfo | None:
 def make_ready(trace: Trace, settings: Workload, random: RandomStreams) -> Trace:
     """Turns a record into the jobs of a run."""
     _select(trace, settings)
+    if settings.growth is not None:
+        from lapis_sim.workload.resampling import resample
+
+        resample(trace, settings.growth, settings, random)
     has_flows = any(member.dag or member.is_factory for member in trace.members.values())
     workflows = None
     if has_flows:

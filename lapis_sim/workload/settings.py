@@ -15,6 +15,7 @@ from lapis_sim.settings.typed import (
 )
 from lapis_sim.support.errors import InputError
 from lapis_sim.workload.access import Access
+from lapis_sim.workload.growth.settings import Growth
 
 
 class Workload(Settings, frozen=True, kw_only=True):
@@ -28,6 +29,7 @@ class Workload(Settings, frozen=True, kw_only=True):
     slices: PositiveCount = 1
     slice: PositiveCount = 1
     density: Factor = 1.0
+    growth: Growth | None = None
     start: Seconds = 0.0
     start_date: str | None = None
     where: dict[str, tuple[Scalar, ...]] = msgspec.field(default_factory=dict)

@@ -53,7 +53,7 @@ class Dependencies:
         self._trace, self._recorder = trace, recorder
         #: By each name that stands for them: an array's id stands for all its tasks
         self._rows: defaultdict[str, list[int]] = defaultdict(list)
-        self._namesakes: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        self._namesakes: defaultdict[tuple[str, str, float], list[int]] = defaultdict(list)
         self._indexed = self._named = 0
 
     def of(self, row: int, text: str) -> Dependency:
@@ -119,11 +119,16 @@ class Dependencies:
         """Those before the last singleton have ended when that has."""
         trace = self._trace
         names, after = trace.attribute("jobname") or [""] * len(trace), trace.labels["after"]
+
+        def namesakes(row: int) -> list[int]:
+            copy = max(0.0, trace.number("copy", row))
+            return self._namesakes[trace.owners[row], str(names[row]), copy]
+
         for each in range(self._named, row):
-            earlier = self._namesakes[trace.owners[each], str(names[each])]
+            earlier = namesakes(each)
             earlier[:] = [each] if "singleton" in after[each].lower() else [*earlier, each]
         self._named = max(self._named, row)
-        return [each for each in self._namesakes[trace.owners[row], str(names[row])] if each < row]
+        return [each for each in namesakes(row) if each < row]
 
     def judge(self, dependency: Dependency, now: float) -> Verdict:
         verdicts = [self._judge(term, now) for term in dependency.terms]
