@@ -8,6 +8,7 @@ from support import column, starts
 from test_parts_mixed import HOOKS, passing_on
 
 from lapis_sim import Simulator
+from lapis_sim.scheduling.slurm.lull import Lull
 from lapis_sim.scheduling.slurm.scheduler import SlurmScheduler
 
 
@@ -49,6 +50,28 @@ def test_brute_force_agrees(seeds):
         )
         placed = ({n - 1: cpus for n, cpus in each.items()} for each in nodes_of(result))
         assert list(zip(starts(result), placed, strict=True)) == Brute(plain).schedule(), seed
+
+
+def test_passes_that_a_lull_spares_would_have_changed_nothing(seeds, monkeypatch):
+    lasts, spared = Lull.lasts, []
+
+    def counted(*arguments):
+        spared.append(lasts(*arguments))
+        return spared[-1]
+
+    for seed in seeds(12):
+        pick = Random(seed).choice
+        jobs = [
+            job(pick([1, 2, 4, 8, 16]), at=70 * n, run=pick([90, 500, 1300]), limit=pick([5, 9, 30]), State="TIMEOUT")
+            for n in range(25)
+        ]  # fmt: skip
+        built = site(jobs, nodes=4, bf_window=pick([6, 20, 1440]), sched_interval=pick([-1, 60]))
+        results = []
+        for version in counted, lambda *_: False:
+            monkeypatch.setattr(Lull, "lasts", version)
+            results.append(Simulator(built).run().jobs)
+        assert results[0].equals(results[1]), seed
+    assert any(spared)
 
 
 REQUESTS = """

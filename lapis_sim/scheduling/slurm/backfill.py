@@ -85,6 +85,10 @@ class BackfillPass:
         for lane in self._lanes.values():
             lane.unplanned.clear()  # they refer to this pass, which would else be left as garbage
 
+    @property
+    def plans(self) -> set[Plans]:
+        return {lane.plans for lane in self._lanes.values()}
+
     def _quotas(self, entry: Entry | None) -> list[tuple[int, Hashable]]:
         settings = self._settings
         user, partition = entry and entry.branch.association.user, entry and entry.partition

@@ -16,6 +16,7 @@ from lapis_sim.scheduling.slurm.evictions import Evictions
 from lapis_sim.scheduling.slurm.fair_share import FairShare
 from lapis_sim.scheduling.slurm.heterogeneous import untie_hopeless
 from lapis_sim.scheduling.slurm.limits import SiteLimits
+from lapis_sim.scheduling.slurm.lull import Lull
 from lapis_sim.scheduling.slurm.main_pass import MainPass
 from lapis_sim.scheduling.slurm.meters import Periods
 from lapis_sim.scheduling.slurm.nodes import Nodes
@@ -78,6 +79,8 @@ class Controller:
             clock, nodes, parts, closures, limits, runs, preemption, self.evictions, start, match
         )
         self._planner = Planner(site, context, nodes, closures, self.allocator)
+        is_timed = closures.exist or preemption.is_on or site.passes.bf_min_age_reserve
+        self._lull = None if is_timed or match else Lull(nodes, site.passes.bf_window)
         is_multifactor = site.priorities.is_multifactor
         self._history = ShareHistory(context, periods, shares) if is_multifactor else None
         #: The jobs of srun and salloc that came in this instant
@@ -122,14 +125,22 @@ class Controller:
         if is_due and self._has_hope():
             MainPass(settings, allocator, now, allocator.try_to_start).run(self.in_order(), is_full)
         if self.timers.take_backfill(now) and self._has_hope():
-            self.is_backfilling = True
-            areas = self.entries.areas
-            backfill = BackfillPass(
-                settings, self._clock, allocator, self._planner, self.pending, areas
-            )
-            backfill.run(self.in_order())
-            self.is_backfilling = False
+            self._backfill(now)
         return self.timers.next_pass(now) if self._has_hope() else inf
+
+    def _backfill(self, now: float) -> None:
+        entries, lull = self.in_order(), None if self.pending.parts else self._lull
+        if lull and lull.lasts(entries, self.periods.last, now):
+            return
+        self.is_backfilling = True
+        settings, areas = self.site.passes, self.entries.areas
+        backfill = BackfillPass(
+            settings, self._clock, self.allocator, self._planner, self.pending, areas
+        )
+        backfill.run(entries)
+        self.is_backfilling = False
+        if lull:
+            lull.note(entries, backfill.plans, now)
 
     def _has_hope(self) -> bool:
         """Whether any waiting job has room. Without that, only an end or a submit can help."""

@@ -32,6 +32,10 @@ class Plans:
         first, times = bisect_right(self._times, start) - 1, self._times
         return any(map(mask.__and__, self._masks[first : bisect_left(times, end)]))
 
+    def next_change(self, after: float) -> float:
+        place = bisect_right(self._times, after)
+        return self._times[place] if place < len(self._times) else inf
+
     def release(self, mask: int, after: float) -> float:
         """The next time at which one of these nodes is given back."""
         releases = self._releases
