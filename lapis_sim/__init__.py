@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from lapis_sim.reporting.drawing import new_chart as new_chart
     from lapis_sim.reporting.page import charts as charts
     from lapis_sim.reporting.page import report as report
+    from lapis_sim.reporting.plan_chart import plan_chart as plan_chart
     from lapis_sim.results.forecast import Forecast as Forecast
     from lapis_sim.results.result import Result as Result
     from lapis_sim.running.monitor import Monitor as Monitor
@@ -77,8 +78,8 @@ if TYPE_CHECKING:
     from lapis_sim.simulator import Simulator as Simulator
     from lapis_sim.simulator import run as run
     from lapis_sim.studies.forecast.forecasting import forecast as forecast
-    from lapis_sim.studies.planning import Plan as Plan
-    from lapis_sim.studies.planning import plan as plan
+    from lapis_sim.studies.planning.answer import Plan as Plan
+    from lapis_sim.studies.planning.planner import plan as plan
     from lapis_sim.studies.sweep.running import sweep as sweep
     from lapis_sim.studies.sweep.store import SweepResult as SweepResult
     from lapis_sim.support.errors import InputError as InputError
@@ -143,7 +144,9 @@ _MODULES = {
     "analysis.explain": ["explain"],
     "analysis.export": ["export"],
     "analysis.inspecting": ["inspect_file"],
-    "studies.planning": ["Plan", "plan"],
+    "studies.planning.answer": ["Plan"],
+    "studies.planning.planner": ["plan"],
+    "reporting.plan_chart": ["plan_chart"],
     "studies.sweep.running": ["sweep"],
     "studies.sweep.store": ["SweepResult"],
     "analysis.system": ["system_series"],

@@ -5,21 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lapis_sim.cli.options import PATH, build_scenario, scenario_options
-from lapis_sim.support.errors import printable
+from lapis_sim.cli.options import PATH, build_scenario, scenario_options, together
+from lapis_sim.support.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from lapis_sim.studies.planning import Trial
+    from lapis_sim.studies.planning.answer import Plan
     from lapis_sim.studies.sweep.store import SweepResult
 
 _MOST_SHOWN = 40
+_executor_options = together(
+    click.option("--workers", type=int, metavar="N", help="Local processes [one for each core]."),
+    click.option("--dask", metavar="ADDRESS", help="Run on the Dask scheduler at this address."),
+)
 
 
 @click.command()
 @click.argument("study", type=PATH, metavar="STUDY.toml")
 @click.option("--out", type=PATH, metavar="DIR", help="The sweep folder [results/STUDY].")
-@click.option("--workers", type=int, metavar="N", help="Local processes [one for each core].")
-@click.option("--dask", metavar="ADDRESS", help="Run on the Dask scheduler at this address.")
+@_executor_options
 def sweep(study: Path, out: Path | None, workers: int | None, dask: str | None) -> None:
     """Run a scenario for many values, seeds or slices, and compare.
 
@@ -45,49 +48,87 @@ def _overview(result: "SweepResult") -> str:
 
 @click.command()
 @scenario_options
-@click.option("--vary", required=True, metavar="KEY", help="Such as procs or pools.NAME.count.")
 @click.option(
-    "--goal", required=True, multiple=True, metavar="TEXT", help="As 'p95_waiting_time < 1 h'."
+    "--goal",
+    required=True,
+    multiple=True,
+    metavar="TEXT",
+    help="As 'p95_waiting_time < 1 h', or 'p95_waiting_time[partition=gpu] < 1 h'.",
 )
-@click.option("--from", "low", default="1", metavar="VALUE", help="The least value to try [1].")
-@click.option("--to", "high", metavar="VALUE", help="The greatest [found by doubling].")
-@click.option("--step", default="1", metavar="VALUE", help="The precision of the answer [1].")
-@click.option("--out", type=PATH, metavar="DIR", help="Keep the answer's run in this folder.")
+@click.option(
+    "--offer",
+    multiple=True,
+    metavar="TEXT",
+    help="As 'fat cores=64 memory=256GiB price_each=9000'.",
+)
+@click.option("--offers", type=PATH, metavar="FILE", help="A TOML file of [offers.NAME] tables.")
+@click.option("--vary", metavar="KEY", help="In place of offers: procs, pools.NAME.count or so.")
+@click.option("--from", "low", metavar="VALUE", help="The key's least value [1].")
+@click.option("--to", "high", metavar="VALUE", help="Its greatest [found by doubling].")
+@click.option("--step", metavar="VALUE", help="The precision of its answer [1].")
+@click.option(
+    "--neighbours", default=2, metavar="N", help="Steps to try on each side of the answer [2]."
+)
+@click.option(
+    "--checks", type=int, metavar="N", help="Runs for what could be cheaper [100; with --vary, 0]."
+)
+@_executor_options
+@click.option(
+    "--out",
+    type=PATH,
+    metavar="DIR",
+    help="For the answer's run, the table and the chart [with offers, results/plan-N].",
+)
 def plan(
-    vary: str,
     goal: tuple[str, ...],
-    low: str,
-    high: str | None,
-    step: str,
+    offer: tuple[str, ...],
+    offers: Path | None,
+    vary: str | None,
     out: Path | None,
     **flags: Any,
 ) -> None:
-    """Find the least value of a key that meets a goal.
+    """Find the cheapest mix of offers, or the least value of a key, that meets all goals.
 
     Exits with status 1 if there is none in the range.
     """
-    from lapis_sim.results.figures import shown
     from lapis_sim.results.folder import check_target
-    from lapis_sim.studies.planning import plan
+    from lapis_sim.studies.planning.answer import trial_line
+    from lapis_sim.studies.planning.offers import parse_offers
+    from lapis_sim.studies.planning.planner import plan
 
-    def show(trial: "Trial") -> None:
-        facts = [f"{name} {shown(name, value)}" for name, value in trial.figures.items()]
-        facts += [f"{trial.not_run:,} jobs rejected, killed or unfinished"] * bool(trial.not_run)
-        verdict = "meets " if trial.meets else "misses"
-        click.echo(printable(f"{vary} = {trial.value:<8} {verdict}  {', '.join(facts)}"))
-
+    if sum(map(bool, (offer, offers, vary))) != 1:
+        raise click.UsageError("give one of --offer, --offers and --vary")
     if out is not None:
         check_target(out, overwrite=False)
-    found = plan(build_scenario(**flags), vary, goal, low=low, high=high, step=step, on_trial=show)
+    names = "low", "high", "step", "neighbours", "checks", "workers", "dask"
+    options = {name: flags.pop(name) for name in names}
+    found = plan(
+        build_scenario(**flags),
+        vary,
+        goal,
+        offers=parse_offers(offer) if offer else offers,
+        on_trial=lambda trial: click.echo(trial_line(vary, trial)),
+        **options,
+    )
+    if found.result is not None:
+        click.echo(repr(found) if vary else f"\n{found.result!r}\n\n{found!r}")
+    if out or not vary:
+        click.echo(printable(f"The table and the chart are in {_keep(found, out)}"))
     if found.result is None:
-        raise click.ClickException(
-            f"{vary} = {found.trials[-1].value}, the end of the range, misses the goal. "
-            "The search takes it that less does no better; if it may, as for a cost, make a sweep."
-        )
-    if out is not None:
-        found.result.save(out)
-    click.echo(printable(f"The least is {vary} = {found.value}, by {len(found.trials)} runs"))
-    if killed := found.result.summary["jobs_killed"]:
-        click.echo(f"{killed:,} jobs are killed for their own recorded use, on any pool")
-    if all(trial.meets for trial in found.trials):
-        click.echo("That is the start of the range, so less may do: lower --from")
+        raise click.ClickException(repr(found))
+
+
+def _keep(found: "Plan", out: Path | None) -> Path:
+    """A folder that was taken meanwhile stays as it is, and the plan goes beside it."""
+    from lapis_sim.reporting.page import picture
+    from lapis_sim.reporting.plan_chart import plan_chart
+    from lapis_sim.results.folder import check_target, claim_next, write_files
+
+    folder = out or claim_next(Path("results"), "plan")
+    try:
+        check_target(folder, overwrite=False)
+    except InputError:
+        folder = claim_next(folder.resolve().parent, folder.resolve().name)
+    found.save(folder)
+    write_files({folder / "plan.png": picture(plan_chart(found), "png")})
+    return folder

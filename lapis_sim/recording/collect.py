@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lapis_sim._version import __version__
-from lapis_sim.pools.pool import Pool
+from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.recording import tables
 from lapis_sim.recording.pools import lives_by_pool, pool_series, pools_table
 from lapis_sim.recording.series import Intervals, Load
@@ -39,6 +39,9 @@ def collect(
     by_pool = pools_table(context, lives, end)
     for name in "boot_failures", "cost", "energy_kwh":
         context.recorder.figures[name] = sum(by_pool[name])
+    costs = zip(pools, by_pool["cost"], strict=True)
+    if dynamic := [cost for pool, cost in costs if not isinstance(pool, StaticPool)]:
+        context.recorder.figures["dynamic_pool_cost"] = sum(dynamic)
     workflows = workflows_table(context) if "workflow" in context.trace.labels else None
     if workflows:
         context.recorder.figures |= workflow_figures(workflows, settings.warmup)

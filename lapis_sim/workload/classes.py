@@ -75,10 +75,13 @@ class Classifier:
             for name, edges in given.items()
         }
 
+    def knows(self, by: str) -> bool:
+        return letters(by.strip()) in self._names
+
     def known_as(self, by: str) -> str:
         """The column's name here. An unknown one is refused."""
         name = by.strip().lower()
-        if name not in self._readers and letters(name) not in self._names:
+        if not self.knows(name):
             hint = suggest(name, sorted(self._readers))
             hint = hint if len(hint) < 600 else "`lapis-sim inspect` lists the trace's columns"
             raise InputError(f"{self._key}: the jobs have no column {excerpt(by)}; {hint}")

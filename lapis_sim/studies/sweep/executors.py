@@ -88,17 +88,32 @@ def _on_dask(task: Task, shipment: Shipment) -> Outcome | list[str]:
     return _workers_here().perform(replace(task, copies=str(copies)))
 
 
-def outcomes(tasks: Iterator[Task], executor: Local | Dask) -> Iterator[tuple[Task, Outcome]]:
-    """In the order in which they end. Few are under way at once, so memory stays flat."""
-    running: dict[Future[Any], Task] = {}
-    while True:
-        slots = executor.slots
-        while len(running) < 2 * slots and (task := next(tasks, None)):
-            running[executor.submit(task, [])] = task
-        if not running:
-            return
-        for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:
-            task = running.pop(future)
+def check_workers(workers: int | None, dask: Any) -> None:
+    if workers is not None and (workers < 1 or dask is not None):
+        raise InputError("workers is a number from 1; on Dask, the cluster decides it")
+
+
+def open_executor(workers: int | None, dask: Any, stack: ExitStack) -> Local | Dask:
+    return Local(workers, stack) if dask is None else Dask(dask, stack)
+
+
+class UnderWay:
+    """The tasks that were handed out, and have not ended."""
+
+    def __init__(self, executor: Local | Dask) -> None:
+        self._executor = executor
+        self._running: dict[Future[Any], Task] = {}
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def add(self, task: Task) -> None:
+        self._running[self._executor.submit(task, [])] = task
+
+    def ended(self) -> Iterator[tuple[Task, Outcome]]:
+        """Waits a few seconds at most, since a cluster may grow meanwhile."""
+        for future in wait(self._running, timeout=5, return_when=FIRST_COMPLETED).done:
+            task = self._running.pop(future)
             try:
                 answer = future.result()
             except Exception as error:  # Dask gave up on it
@@ -106,4 +121,16 @@ def outcomes(tasks: Iterator[Task], executor: Local | Dask) -> Iterator[tuple[Ta
             if isinstance(answer, Outcome):
                 yield task, answer
             else:
-                running[executor.submit(task, answer)] = task
+                self._running[self._executor.submit(task, answer)] = task
+
+
+def outcomes(tasks: Iterator[Task], executor: Local | Dask) -> Iterator[tuple[Task, Outcome]]:
+    """In the order in which they end. Few are under way at once, so memory stays flat."""
+    under_way = UnderWay(executor)
+    while True:
+        slots = executor.slots
+        while len(under_way) < 2 * slots and (task := next(tasks, None)):
+            under_way.add(task)
+        if not under_way:
+            return
+        yield from under_way.ended()

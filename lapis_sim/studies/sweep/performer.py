@@ -35,6 +35,10 @@ class Performer:
         except (Exception, SystemExit) as error:
             kind = "" if isinstance(error, LapisError) else f"{type(error).__name__}: "
             outcome = Outcome(error=f"{kind}{error}", trace=traceback.format_exc())
+            ours = (
+                each for each in type(error).__mro__ if each.__module__ == LapisError.__module__
+            )
+            outcome.error_class = next(ours, None)
         outcome.doubt = next(_doubts(task, self._modules.forget() - known), None)
         return outcome
 

@@ -14,7 +14,7 @@ from lapis_sim.results.result import column_type
 from lapis_sim.scenario import Scenario
 from lapis_sim.simulator import Simulator
 from lapis_sim.studies.sweep import comparison
-from lapis_sim.studies.sweep.executors import Dask, Local, outcomes
+from lapis_sim.studies.sweep.executors import Dask, Local, check_workers, open_executor, outcomes
 from lapis_sim.studies.sweep.identity import Identities
 from lapis_sim.studies.sweep.pairing import pair
 from lapis_sim.studies.sweep.store import Row, Store, SweepResult
@@ -44,13 +44,12 @@ def sweep(
         planned = Study(Scenario.build(study), grid, cases, settings)
     else:
         planned = Study.load(study, **settings)
-    if workers is not None and (workers < 1 or dask is not None):
-        raise InputError("workers is a number from 1; on Dask, the cluster decides it")
+    check_workers(workers, dask)
     store = Store(Path(out))
     run = _Sweep(planned, store)
     missing = run.survey()
     with ExitStack() as stack:
-        executor = Local(workers, stack) if dask is None else Dask(dask, stack)
+        executor = open_executor(workers, dask, stack)
         store.begin()
         try:
             run.perform(missing, executor)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lapis_sim.studies.sweep.sources import File, Source
-from lapis_sim.support.errors import InputError
+from lapis_sim.support.errors import InputError, LapisError
 
 
 class Factory(NamedTuple):
@@ -53,6 +53,8 @@ class Outcome:
     summary: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     trace: str | None = None
+    #: If it is one of the errors that users are meant to see
+    error_class: type[LapisError] | None = None
     #: The files of the result folder, if they are kept
     files: dict[str, bytes] = field(default_factory=dict)
     #: Why the key does not stand for all the code that ran, so that no later sweep may use this
