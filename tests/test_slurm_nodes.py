@@ -27,6 +27,8 @@ SMALL_FIRST = {"nodes": ["RealMemory=2048", ""]}
     "in whole tasks": ([job(6, "-c2 --mem-per-cpu=600M")], SMALL_FIRST, {1: 2, 2: 4}),
     "DefMemPerCPU": ([job(6)], SMALL_FIRST | {"DefMemPerCPU": 1024}, {1: 2, 2: 4}),
     "DefMemPerNode": ([job(1)], SMALL_FIRST | {"partitions__a__DefMemPerNode": 4096}, {2: 1}),
+    "a changed default": ([job(1, ReqMem="1G")], SMALL_FIRST | {"partitions": ["a Nodes=ALL DefMemPerCPU=1024"], "partitions__a__DefMemPerCPU": 4096}, {2: 1}),
+    "the default partition": ([job(1)], {"partitions": ["a Nodes=n1", "b Nodes=n2"], "partitions__b__Default": "YES"}, {2: 1}),
     "no default": ([job(1, ReqMem="")] * 2, {}, {2: 1}),
     "--mem=0": ([job(1, "--mem=0"), job(1, "--mem=1M")], {}, {2: 1}),
     "MaxMemPerCPU": ([job(1, "--mem=3G")], {"MaxMemPerCPU": 1024}, {1: 3}),

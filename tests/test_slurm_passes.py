@@ -1,8 +1,9 @@
 """The queue, the main pass, the backfill pass, and what keeps jobs out of them."""
 
 import pytest
-from slurm_cases import NO_BACKFILL, cases, job, reservation, run, tasks
-from support import column, starts
+from slurm_cases import NO_BACKFILL, cases, job, reservation, run, site, tasks
+from slurm_files import date
+from support import column, starts, write
 
 import lapis_sim
 from lapis_sim.parts.estimates import Estimator
@@ -38,6 +39,21 @@ FLEX = [reservation("n1", 500, 900, "FLEX")]
     "all tasks": ([*tasks(1, 3), job(1, "-d afterok:1", JobID=5)], {}, [0, 0, 100, 200]),
     "throttle": ([*tasks(1, 3, 1, "-a 0-2%2"), job(1, JobID=5)], ONE, [0, 0, 100, 0]),
     "after a failure": ([job(State="FAILED"), job(4, "-d afterok:1")], {}, [0, None]),
+    "afternotok": ([job(State="FAILED"), job(4, "-d afternotok:1", eligible=100)], {}, [0, 100]),
+    "after": ([job(8), job(), job(1, "-d after:2", eligible=100)], {}, [0, 100, 103]),
+    "aftercorr": (
+        [job(1, JobID="1_0"), job(1, JobID="1_1", run=200), *tasks(3, 2, 1, "-d aftercorr:1")],
+        {},
+        [0, 0, 100, 200],
+    ),
+    "singleton": ([job(1, "-d singleton", JobName=name) for name in "aab"], {}, [0, 100, 0]),
+    "a job of no time": ([job(run=0), job()], ONE, [0, 3]),
+    "cancelled while pending": (
+        [job(run=600), job(8, State="CANCELLED by 1", Start="None", End=date(200), ElapsedRaw=0), job(limit=20)],
+        {},
+        [0, None, 210],
+    ),
+    "partition draining": ([job()], {"partitions__a__State": "DRAIN"}, [0]),
     "partition down": ([job(), job(4, "-p b")], SPLIT | {"partitions__a__State": "DOWN", "more": {"until": 900}}, [None, 0]),
 })  # fmt: skip
 def test_queue(jobs, settings, expected):
@@ -104,6 +120,9 @@ ARRAY = [LONG, *tasks(2, 2, 4, "-N1 -w n1"), job(12, "-N3"), job(limit=25)]
 EITHER = [LONG, job(3, "-p b", run=600), job(4, "-p a,b"), job(1, "-p b", limit=20)]
 BESIDE = [job(8, "-N2 -w n[2-3]", run=600), job(8), job(limit=20)]
 UNLIMITED = [job(run=600, limit="Partition_Limit"), job(8), job(limit=15)]
+BRIEF = [LONG, job(4, "-N1 -w n1", limit=2), job(12, "-N3"), job(limit=19)]
+DEFAULTED, TYPED = ([LONG, job(8), job(4, typed, limit=20)] for typed in ("", "-t20"))
+OLD_DEFAULT = {"partitions": ["a Nodes=ALL DefaultTime=20"]}
 THREE = {"nodes": 3}
 
 
@@ -132,6 +151,10 @@ THREE = {"nodes": 3}
     "bf_window_linear": (STAIRS, {"nodes": 4, "bf_window_linear": 30}, [0, 0, 0, 780, 600]),
     "overdue": (OVERDUE, {}, [0, 300, 400]),
     "KillWait": (OVERDUE, {"KillWait": 600}, [0, 300, 90]),
+    "one slot at least": (BRIEF, THREE | {"bf_resolution": 600}, [0, 600, 700, 0]),
+    "exact estimates": ([LONG, job(8), job(limit=20)], {"estimates": "exact"}, [0, 600, 0]),
+    "a changed DefaultTime": (DEFAULTED, OLD_DEFAULT | {"partitions__a__DefaultTime": 5}, [0, 600, 0]),
+    "a limit that was typed stays": (TYPED, OLD_DEFAULT | {"partitions__a__DefaultTime": 5}, [0, 600, 700]),
     "bf_window": (TOO_LONG, {"bf_window": 9}, [0, 600, 0]),
     "bf_min_age_reserve": (TOO_LONG, {"bf_min_age_reserve": 1}, [0, 600, 0]),
     "old enough": ([LONG, job(8), job(at=10)], {"bf_min_age_reserve": 10}, [0, 600, 700]),
@@ -181,6 +204,8 @@ def beside(own, other):
     "OVERLAP before maintenance": (INSIDE, beside("OVERLAP", "MAINT"), [540]),
     "MAINT": (INSIDE, beside("MAINT", "MAINT"), [0]),
     "FLEX keeps off others": (INSIDE, beside("FLEX", ""), [540]),
+    "some CPUs take the node": ([job(1)], ONE | {"reservations": [reservation("n1", 0, 600, tres="cpu=1")]}, [600]),
+    "not killed at its end": ([job(4, "--reservation=r", run=900, limit=20), job()], ONE | RESERVED, [0, 900]),
     "FLEX": ([job(8, "--reservation=r")], {"reservations": FLEX}, [0]),
     "licences": ([job(1, "-L x")] * 2, {"reservations": [reservation("n2", 0, 900, tres="license/x=1")]}, [0, 100]),
     "parts start together, by backfilling": ([job(), *PARTS], {}, [0, 120, 120]),
@@ -207,6 +232,18 @@ OVERRUN = [job(run=500, limit=1, State="TIMEOUT")]
 })  # fmt: skip
 def test_time_outs(jobs, settings, expected):
     assert run(jobs, **settings).jobs.select("finish_time", "final_state").rows() == [expected]
+
+
+def test_a_reservation_comes_again():
+    times = f"StartTime={date(300)} EndTime={date(600)}"
+    shown = write("shown.txt", f"ReservationName=r {times} Nodes=n1 Flags=HOURLY\n")
+    built = site([job(limit=2), job(at=3600)], nodes=1, more={"scheduler.reservations": shown})
+    assert starts(lapis_sim.run(built)) == [0, 4200]
+
+
+def test_time_at_a_limit_is_waiting_and_time_at_a_throttle_is_not():
+    jobs = [*tasks(1, 2, 1, "-a 0-1%1"), *(job(1, User="bob", JobID=n) for n in (5, 6))]
+    assert column(run(jobs, users__bob__MaxJobs=1), "waiting_time") == [0, 0, 0, 100]
 
 
 class Hopeful(Estimator):

@@ -81,6 +81,13 @@ def test_explain_names_the_limit_that_the_chosen_nodes_would_pass(first):
 
 AGES = [low(2), low(2, at=10), high(2)]
 RANKED = {"qoses__high__Preempt": "normal,other", "qoses__normal__Priority": 1}
+UNEVEN = [low(1), low(2), low(1), low(3), high(5, "-N1")]
+WIDE = [
+    low(1, "-w n1"),
+    low(1, "-w n2"),
+    *(low(2 * n, f"-N2 --ntasks-per-node={n}") for n in (1, 2)),
+]
+WIDE += [high(6, "-N2 --ntasks-per-node=3")]
 ACROSS = [low(2, "-w n1"), low(4, "-N2 --ntasks-per-node=2"), low(2, "-w n2"), high(2, "-N1")]
 
 
@@ -92,6 +99,10 @@ ACROSS = [low(2, "-w n1"), low(4, "-N2 --ntasks-per-node=2"), low(2, "-w n2"), h
     "none if that is not enough": ([low(2), low(2, "-p c"), high()], {}, []),
     "only on its nodes": ([low(2, "-w n1"), low(2, "-p c -w n1"), low(4, "-w n2"), high(4, "-N1")], {"nodes": 2}, [3]),
     "trimmed": ([low(1), low(3), high(3)], {}, [2]),
+    "trimmed twice": (UNEVEN, {"nodes": ["CPUs=7"]}, [2, 4]),
+    "preempt_reorder_count": (UNEVEN, {"nodes": ["CPUs=7"], "preempt_reorder_count": 0}, [1, 2, 4]),
+    "those on most of its nodes": (WIDE, {"nodes": 2}, [3, 4]),
+    "preempt_strict_order": (WIDE, {"nodes": 2, "preempt_strict_order": True}, [1, 2, 4]),
     "the oldest": (AGES, {}, [1]),
     "preempt_youngest_first": (AGES, {"preempt_youngest_first": True}, [2]),
 })  # fmt: skip

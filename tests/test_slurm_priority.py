@@ -1,6 +1,8 @@
 """Multifactor priority, usage and fair share."""
 
+import csv
 from math import log
+from pathlib import Path
 
 import pytest
 from slurm_cases import cases, job, run, tasks
@@ -58,6 +60,13 @@ def test_explain_gives_the_terms():
     assert "priority 1,225 in the partition a: age 600, job size 375, QOS 250." in said
 
 
+def test_explain_gives_the_other_terms():
+    settings = PARTITION | ASSOC | TRES | {"PriorityWeightFairshare": 300}
+    said = lapis_sim.explain(run([FULL, job(2, "--mem=1G --nice=60")], **settings), 2)
+    terms = "fair share 300, association 250, partition 250, TRES 260, nice -60."
+    assert f"priority 1,000 in the partition a: {terms}" in said
+
+
 @pytest.mark.parametrize("kind", ["multifactor", "basic"])
 def test_site_factor(kind):
     class Favouring(SlurmScheduler):
@@ -101,6 +110,22 @@ def test_fair_share_factors(jobs, settings, expected):
     assert [factors[user] for user in sorted(factors)] == pytest.approx(expected)
 
 
+def test_an_association_of_a_partition_has_its_own_usage():
+    rows = [{"Account": "x", "User": "ann", "Partition": name, "Share": 1} for name in "ab"]
+    jobs = [job(1, run=400), job(3, "-p b", run=400)]
+    result = run(jobs, associations=rows, PriorityDecayHalfLife=0, **PARTITION)
+    shares = result.table("fair_share").filter(time=300)
+    assert shares.select("usage", "factor").rows() == [(300, 2 / 3), (900, 1 / 3)]
+
+
+def test_the_file_of_a_long_run_has_evenly_spaced_calculations():
+    run([job(1, run=400_000, limit=7000)], PriorityDecayHalfLife=0).save("out")
+    header, *lines = Path("out/fair_share.csv").read_text().splitlines()
+    rows = [(float(time), float(usage)) for time, _, _, usage, _ in csv.reader(lines)]
+    assert header == "time,account,owner,usage,factor"
+    assert rows == [(time, time) for time in range(0, 400_000, 600)]
+
+
 WEIGHTS = {"partitions__a__TRESBillingWeights": "cpu=2,mem=1G"}
 
 
@@ -119,6 +144,24 @@ def test_usage_is_charged_and_decays(settings, billed):
     first = billed * 300 * second**300
     then = (first + billed * 100 * second**100) * second**300
     assert [at(result, time, "usage")["ann"] for time in (300, 600)] == pytest.approx([first, then])
+
+
+@pytest.mark.parametrize(
+    ("period", "day", "left"),
+    [
+        ("WEEKLY", "2025-06-07", 0),
+        ("MONTHLY", "2025-06-07", 400),
+        ("MONTHLY", "2025-05-31", 0),
+        ("QUARTERLY", "2025-05-31", 400),
+        ("QUARTERLY", "2025-06-30", 0),
+        ("YEARLY", "2025-06-30", 400),
+        ("YEARLY", "2025-12-31", 0),
+    ],
+)
+def test_longer_periods_of_usage(period, day, left):
+    settings = {"PriorityDecayHalfLife": 0, "more": {"workload.start_date": f"{day}T23:00:00"}}
+    result = run([job(), job(at=3600, User="bob")], PriorityUsageResetPeriod=period, **settings)
+    assert at(result, 3600, "usage")["ann"] == left
 
 
 @pytest.mark.parametrize(("period", "left"), [("DAILY", 0), ("WEEKLY", 400)])

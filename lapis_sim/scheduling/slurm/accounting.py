@@ -119,7 +119,8 @@ def add_associations(
     before = len(found)
     for account, user, partitions in sorted(jobs):
         account = account or site.default_accounts.setdefault(user, ROOT)
-        if not all((account, user, each) in found for each in partitions.split(",")):
+        named = (partitions or site.default_partition).split(",")
+        if not all((account, user, each) in found for each in named):
             found.setdefault((account, "", ""), Association(account=account, parent=ROOT))
             found.setdefault(
                 (account, user, ""), Association(account=account, user=user, parent=account)

@@ -46,7 +46,7 @@ class Entries:
         self._site, self._context, self._parts, self._demands = site, context, parts, demands
         self._shares, self._limits, self._closures = shares, limits, closures
         self._gives_way, self._predicts = gives_way, predicts
-        self._default = next((p.name for p in site.partitions.values() if p.is_default), "")
+        self._default = site.default_partition
         self._grows = any(drone.is_sample for drone in context.offer.drones)
         #: For each array, when its first task became eligible
         self._arrays: dict[float, float] = {}

@@ -205,3 +205,7 @@ class Site:
     reservations: list[Reservation] = field(default_factory=list)
     #: The site as its files have it, if the scenario changes anything
     exported: "Site | None" = None
+
+    @property
+    def default_partition(self) -> str:
+        return next((each.name for each in self.partitions.values() if each.is_default), "")
