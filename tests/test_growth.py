@@ -139,7 +139,7 @@ def test_the_seed_repeats_it_and_a_larger_factor_keeps_the_copies():
 def test_each_job_follows_the_first_rule_that_chooses_it():
     jobs = office(60, jobs=2000)
     rules = {
-        "Wide": {"users": ["ann", "BOB"], "classes": ["cores>1"], "factor": 2.5},
+        "Wide": {"users": "ann, BOB", "classes": ["cores>1"], "factor": 2.5},
         "gone": {"classes": ["owner=cem"], "factor": 0},
         "same": {"users": ["bob"]},
     }

@@ -21,7 +21,7 @@ def rows_by_rule(
     found = {}
     for key, rule in rules.items():
         sorter, rows = Classifier(trace, key), set(free)
-        for alternatives in _conditions(key, rule, sorter):
+        for alternatives in _conditions(key, _users(rule, trace), rule, sorter):
             of_any: set[int] = set()
             for chosen in alternatives:
                 if not (own := sorter.rows(chosen)):
@@ -35,10 +35,20 @@ def rows_by_rule(
     return found
 
 
-def _conditions(key: str, rule: GrowthRule, sorter: Classifier) -> Iterable[list[JobClass]]:
+def _users(rule: GrowthRule, trace: Trace) -> list[str]:
+    """One text may list several, unless it is a name itself, as a certificate's may be."""
+    parts = (
+        [text] if text in trace.owners else text.strip("[] ").split(",") for text in rule.users
+    )
+    return [name.strip() for names in parts for name in names]
+
+
+def _conditions(
+    key: str, users: list[str], rule: GrowthRule, sorter: Classifier
+) -> Iterable[list[JobClass]]:
     """A job must meet one of each list. Values of one column are alternatives."""
     conditions: defaultdict[object, list[JobClass]] = defaultdict(list)
-    for text in (*(f"owner={user}" for user in rule.users), *rule.classes):
+    for text in (*(f"owner={user}" for user in users), *rule.classes):
         if (chosen := JobClass.parse(text)) is None:
             raise InputError(
                 f"{key}.classes: {excerpt(text)} is no class such as 'partition=gpu' or 'cores>16'"
