@@ -62,13 +62,14 @@ class Setup:
     ) -> None:
         self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
         self._findings = findings
-        if not scenario.workload.files:
+        if not (scenario.workload.files or scenario.workload.snapshot):
             raise InputError("there are no jobs: give --jobs FILE, or workload.files in a scenario")
         self.trace_files = files = open_traces(scenario.workload.files, scenario.workload.columns)
         #: What Python code added to the run, which `scenario.toml` therefore lacks
         self._added: list[str] = []
         self._warnings: list[str] = []
-        self.scheduler = self._build_scheduler(scheduler, files[0].origin)
+        origin = self._take_snapshot() if scenario.workload.snapshot else ""
+        self.scheduler = self._build_scheduler(scheduler, files[0].origin if files else origin)
         site_files: SiteFiles | None = getattr(self.scheduler, "site_files", None)
         configure = self._take_slurm_nodes(site_files)
         scenario, assumptions = self.scenario, Assumptions()
@@ -130,6 +131,16 @@ class Setup:
 
     def _load_trace(self, workload: Workload, traces: TraceCache | None) -> Trace:
         return load_trace(self.trace_files, workload, RandomStreams(self.scenario.seed), traces)
+
+    def _take_snapshot(self) -> str:
+        """Its slots are the machine if nothing else is. Returns its batch system."""
+        from lapis_sim.formats.snapshot_files import sort_snapshot
+
+        scenario = self.scenario
+        parts = sort_snapshot(scenario.workload.snapshot)
+        if parts.slots and not (scenario.pools or scenario.procs or scenario.grid):
+            self.scenario = Scenario.build(scenario, pool=parts.slots)
+        return parts.origin
 
     def _connect(self) -> None:
         data = self._data

@@ -148,7 +148,8 @@ class Scenario(Settings, frozen=True, kw_only=True):
         if _is_folder(scenario):
             paths = {"jobs": jobs, "pool": pool, "dynamic_pool": dynamic_pool, "storage": storage}
             values = {"procs": procs, "scheduler": scheduler, "seed": seed, "until": until}
-            return build_with_findings(scenario, **paths, **values, settings=settings)[0]
+            given: dict[str, Any] = {**paths, **values, "settings": settings}
+            return build_with_findings(scenario, **given)[0]
         source = None if isinstance(scenario, Scenario) else scenario
         if not isinstance(scenario, Scenario):
             scenario = cls() if scenario is None else cls.load(scenario)
@@ -253,20 +254,36 @@ class Scenario(Settings, frozen=True, kw_only=True):
 
 
 def build_with_findings(
-    scenario: Scenario | str | os.PathLike[str] | None = None, **flags: Any
+    scenario: Scenario | str | os.PathLike[str] | None = None,
+    *,
+    from_snapshot: bool = False,
+    **flags: Any,
 ) -> tuple[Scenario, "Findings | None"]:
-    """`Scenario.build`; for a folder of exports, also what its files were taken for."""
+    """`Scenario.build`; for a folder of exports, also what its files were taken for.
+
+    :param from_snapshot: start from the folder's snapshot, if it has one
+    """
     if not _is_folder(scenario):
         return Scenario.build(scenario, **flags), None
-    from lapis_sim.exports.findings import POOLS
+    from lapis_sim.exports.findings import POOLS, SNAPSHOT
     from lapis_sim.exports.folder import read_folder
 
     found = read_folder(Path(scenario))
+    has_history = "workload.files" in found.keys or flags.get("jobs")
+    flags["settings"] = settings = dict(flags.get("settings") or {})
+    key = next((key for key in settings if normal_path(key) == SNAPSHOT), None)
+    if key and str(settings[key]).lower() in ("true", "false"):
+        from_snapshot = str(settings.pop(key)).lower() == "true"
+        if from_snapshot and not found.snapshot:
+            raise InputError(found.lacking("snapshot", "add the output of condor_q or squeue"))
+    else:
+        from_snapshot = not key and (from_snapshot or not has_history)
+    found.settle_snapshot(from_snapshot)
     keys = found.keys | {POOLS: _pools_of(found.keys.get(POOLS, []), [], ())}
     # Nobody chose these, so a scheduler that has no use for them may go without.
     filled_in = [key.partition(".")[2] for key in keys if key.startswith("scheduler.")]
     built = Scenario.build(Scenario.from_dict(keys | {"filled_in": filled_in}), **flags)
-    if not built.workload.files:
+    if not (built.workload.files or built.workload.snapshot):
         advice = "add the output of `condor_history -long` or of sacct, or give --jobs"
         raise InputError(found.lacking("jobs", advice))
     if not (built.pools or built.procs or built.grid):

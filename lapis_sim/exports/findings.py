@@ -7,6 +7,7 @@ from typing import Any
 
 #: Not a key as it is: each of these files becomes a pool
 POOLS = "pools"
+SNAPSHOT = "workload.snapshot"
 
 
 @dataclass
@@ -20,6 +21,19 @@ class Findings:
     left: dict[Path, str] = field(default_factory=dict)
     #: The keys for which the user must choose among files, each with the cause
     undecided: dict[str, str] = field(default_factory=dict)
+    #: The files that show the queue at one moment, each with what it holds
+    snapshot: dict[Path, str] = field(default_factory=dict)
+
+    def settle_snapshot(self, is_wanted: bool) -> None:
+        for path, what in self.snapshot.items():
+            if is_wanted:
+                before = self.taken.get(path)
+                self.take(path, SNAPSHOT, what)
+                self.left.pop(path, None)
+                if before:
+                    self.taken[path] = f"{before[0]}, {SNAPSHOT}", what
+            elif path not in self.taken:
+                self.left[path] = f"{what}; to start from it, add --set {SNAPSHOT}=true"
 
     def take(self, path: Path, key: str, what: str, alone: bool = False) -> None:
         """:param alone: the key takes one file, and not a list"""

@@ -29,7 +29,7 @@ def read_folder(folder: Path) -> Findings:
         else:
             left[path] = "empty"
     found = _sorted(folder, starts)
-    for path in starts.keys() - found.taken.keys() - found.left.keys():
+    for path in starts.keys() - found.taken.keys() - found.left.keys() - found.snapshot.keys():
         left[path] = _what_else(path, starts[path])
     found.left |= left
     return found
@@ -57,7 +57,7 @@ def _sorted(folder: Path, starts: Mapping[Path, str]) -> Findings:
         if "workload.files" in found.keys:
             return found
         tried.append(found)
-    return max(tried, key=lambda found: len(found.taken))
+    return max(tried, key=lambda found: len(found.taken) + len(found.snapshot))
 
 
 def _what_else(path: Path, start: str) -> str:

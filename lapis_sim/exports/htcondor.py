@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lapis_sim.exports.findings import POOLS, Findings
-from lapis_sim.exports.htcondor_kinds import DUMP_HEADER, Kind, kind_of, reader_of
+from lapis_sim.exports.snapshots import choose_of_htcondor
 from lapis_sim.formats.cells import whole_ids
+from lapis_sim.formats.condor_kinds import DUMP_HEADER, Kind, kind_of, reader_of
 from lapis_sim.formats.pool_files import read_pool
 from lapis_sim.formats.text import blocks, read_text
 from lapis_sim.model.assumptions import Assumptions
@@ -28,6 +29,7 @@ def sort_files(starts: Starts, found: Findings) -> None:
             _CHOICES[kind](files, found)
         elif kind is not None:
             found.left |= dict.fromkeys(files, kind.value)
+    choose_of_htcondor(kinds, found)
 
 
 def _is_json(start: str) -> bool:

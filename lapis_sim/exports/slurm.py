@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lapis_sim.exports.findings import POOLS, Findings
 from lapis_sim.exports.slurm_histories import choose_histories
+from lapis_sim.exports.snapshots import choose_of_slurm
 from lapis_sim.formats.dates import Dates
 from lapis_sim.formats.sacctmgr import Listing, is_dump, listing_in, read_listing
 from lapis_sim.formats.slurm_conf import ConfFile
@@ -66,6 +67,8 @@ def sort_files(starts: Starts, found: Findings) -> None:
             found.take(best, f"scheduler.{key}", what, alone=True)
             found.left |= {p: f"{what}, as in {best.name}" for p in files if p != best}
     others = {path: start for path, start in kinds[None].items() if path not in found.taken}
+    choose_of_slurm(others, found)
+    others = {p: s for p, s in others.items() if p not in found.left and p not in found.snapshot}
     choose_histories(others, max(dated.values(), default=0.0), found)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from math import inf, isnan, nan
 
-from lapis_sim.formats.condor_jobs import COMPLETED, PARALLEL, REMOVED, condor_jobs
+from lapis_sim.formats.condor_jobs import COMPLETED, PARALLEL, REMOVED, condor_jobs, unended
+from lapis_sim.formats.condor_queue import nodes_to_come, read_open
 from lapis_sim.formats.job_records import JobRecords, first_positive
 from lapis_sim.formats.records import Batch
 from lapis_sim.model.flows import Member
@@ -15,8 +16,10 @@ _DAGMAN_LIMITS = "DAGMan_MaxJobs", "DAGMan_MaxIdle"
 
 
 def history_jobs(batch: Batch, before: int) -> JobRecords:
-    removed = _removed(batch)
-    jobs = condor_jobs(batch, before, may_not_have_run=set(removed))
+    removed, in_queue = _removed(batch), unended(batch) if batch.keeps_open else []
+    jobs = condor_jobs(batch, before, may_not_have_run={*removed, *in_queue})
+    if batch.keeps_open:
+        read_open(batch, jobs, in_queue)
     members = _members(batch)
     is_dated = "CompletionDate" in batch or "EnteredCurrentStatus" in batch
     if removed or members or (is_dated and "ClusterId" in batch):
@@ -24,6 +27,8 @@ def history_jobs(batch: Batch, before: int) -> JobRecords:
         if removed:
             _read_removals(batch, jobs, removed, ends)
         submits = jobs.numbers["submit"]
+        for index in in_queue:
+            ends[index] = nan
         jobs.numbers["recorded_end"] = [end - time for end, time in zip(ends, submits, strict=True)]
         if members:
             _read_members(batch, jobs, members, starts, ends, before)
@@ -111,6 +116,7 @@ def _read_members(
     names, parents = batch.texts("DAGNodeName"), batch.texts("DAGParentNodeNames")
     starts = first_positive(batch.times("JobStartDate"), last_starts)
     factory, dagman = (list(map(batch.numbers, each)) for each in (_FACTORY_LIMITS, _DAGMAN_LIMITS))
+    to_come = nodes_to_come(batch)
     for index in members:
         submit, run = jobs.numbers["submit"][index], jobs.numbers["runtime"][index]
         if isnan(submit) or index in batch.faults:
@@ -131,4 +137,5 @@ def _read_members(
             queued if 1 <= queued <= bounds.CORES else inf,
             idle if 1 <= idle <= bounds.CORES else inf,
             is_factory,
+            0.0 if ends[index] > 0 else to_come[index],
         )

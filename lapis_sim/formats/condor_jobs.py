@@ -110,7 +110,7 @@ def condor_jobs(batch: Batch, before: int, may_not_have_run: Set[int] = frozense
 def _refuse_other_table(batch: Batch) -> None:
     timed = "RemoteWallClockTime" in batch or "LastRemoteWallClockTime" in batch
     timed |= "JobCurrentStartDate" in batch and "CompletionDate" in batch
-    if "QDate" not in batch or not timed:
+    if "QDate" not in batch or not (timed or (batch.keeps_open and unended(batch))):
         lacking = "RemoteWallClockTime" if "QDate" in batch else "QDate"
         cause = unknown_columns(list(batch.names), lacking)
         if "TotalSlotCpus" in batch or "cpus_per_node" in batch or "SlotType" in batch:
@@ -141,10 +141,14 @@ def _skip_what_held_no_slot(batch: Batch, jobs: JobRecords) -> None:
             found = [index for index, each in enumerate(universes) if each == universe]
             jobs.skip(found, _WITHOUT_SLOT[universe])
     jobs.skip(batch.marked("RoutedToJobId"), "it was routed, and its copy is the job that ran")
-    if "JobStatus" in batch and (states := batch.numbers_if_all_are("JobStatus")):
-        ended = (REMOVED, COMPLETED)
-        active = [index for index, state in enumerate(states) if state > 0 and state not in ended]
-        jobs.skip(active, "it had not ended when the file was written")
+    if not batch.keeps_open:
+        jobs.skip(unended(batch), "it had not ended when the file was written")
+
+
+def unended(batch: Batch) -> list[int]:
+    states = batch.numbers_if_all_are("JobStatus") if "JobStatus" in batch else None
+    ended = (REMOVED, COMPLETED)
+    return [index for index, state in enumerate(states or ()) if state > 0 and state not in ended]
 
 
 def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:

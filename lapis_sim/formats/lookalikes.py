@@ -9,6 +9,7 @@ _HISTORY = "export the jobs with `condor_history -long`"
 _STATUS = "export the machines with `condor_status -long`"
 _CONDOR = "export with -long or -json"
 _SACCT = "export the jobs with `sacct --allusers --allocations --parsable2`"
+_NOW = f"give it as workload.snapshot, and {_SACCT}"
 _NODES = "give the slurm.conf, or the output of `scontrol show nodes`"
 _SITE = "give it as scheduler.config, or with --pool"
 _LISTING = "give it as scheduler.associations, scheduler.qos or scheduler.reservations"
@@ -34,11 +35,11 @@ _KINDS = [
     (r"^# Configuration from machine", "an HTCondor configuration", "give it as scheduler.config"),
     (r"^JobId=\d+ ", "the output of `scontrol show job`, or a job completion log", _SACCT),
     (r"^[ \t]*+(NodeName|PartitionName)=", "a slurm.conf, or the output of scontrol", _SITE),
-    (r"^(?=.*\bJOBID\b).*\b(NODELIST\(REASON\)|ST|TIME_LIMI?T?)\b", "the output of squeue", _SACCT),
+    (r"^(?=.*\bJOBID\b).*\b(NODELIST\(REASON\)|ST|TIME_LIMI?T?)\b", "the output of squeue", _NOW),
     (r"^(?=.*\bJOBID\b).*\bFAIRSHARE\b", "the output of sprio", _SACCT),
     (r"^(?=.*\b(NODELIST|HOSTNAMES)\b).*\b(PARTITION|S:C:T)\b", "the output of sinfo", _NODES),
     (r"^Configuration data as of|^ReservationName=", "the output of scontrol", _SITE),
-    (r"\bRawShares\b", "the output of sshare", _SACCT),
+    (r"\bRawShares\b", "the output of sshare", _NOW),
     (r"\|(GrpTRES|UnusedWall)\b|^Cluster - '", "a listing of sacctmgr", _LISTING),
     (r"\A\[\d{4}-\d\d-\d\dT[\d:.]+\] ", "a log of a Slurm daemon", _SACCT),
     (r"^PriorityFactor\d* = ", "the output of condor_userprio", _HISTORY),

@@ -68,12 +68,12 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
                     continue
                 for _ in stream.items():
                     line, job = stream.line, stream.object_without("steps")
-                    if _at(job, "job_id") is None:
+                    if value_at(job, "job_id") is None:
                         raise InputError.at(path, line, "a job of sacct has no job_id")
                     yield line, _row(job)
 
 
-def _at(value: Any, *path: str) -> Any:
+def value_at(value: Any, *path: str) -> Any:
     """None for what is missing, not set or infinite, however the release writes that."""
     for name in path:
         value = value.get(name) if type(value) is dict else None
@@ -87,24 +87,24 @@ def _text(value: Any) -> str:
 
 
 def _number(value: Any, *path: str) -> int:
-    found = _at(value, *path)
+    found = value_at(value, *path)
     return int(found) if type(found) in (int, float) and 0 < found < 2**64 else 0
 
 
 def _row(job: dict[str, Any]) -> list[str]:
-    asked, held = (_tres(_at(job, "tres", name)) for name in ("requested", "allocated"))
-    state = _at(job, "state", "current")
+    asked, held = (_tres(value_at(job, "tres", name)) for name in ("requested", "allocated"))
+    state = value_at(job, "state", "current")
     if isinstance(state, list):
         state = next((flag for flag in _OVERRIDING if flag in state), state[0] if state else "")
     # Before 23.02 the reservation's name is a number that means nothing.
-    reservation = _at(job, "reservation", "name")
+    reservation = value_at(job, "reservation", "name")
     if not isinstance(reservation, str):
         reservation = _number(job, "reservation", "id") or ""
     cpu_time = _number(job, "time", "total", "seconds")
     derived = (
         _id(job),
         state,
-        _at(job, "state", "reason") or _at(job, "state", "previous"),
+        value_at(job, "state", "reason") or value_at(job, "state", "previous"),
         reservation,
         held.get("node") or _number(job, "allocation_nodes") or asked.get("node"),
         _memory(job, asked),
@@ -114,18 +114,18 @@ def _row(job: dict[str, Any]) -> list[str]:
         _duration(_number(job, "time", "suspended")),
         _duration(cpu_time) + f".{_number(job, 'time', 'total', 'microseconds') % 10**6:06}",
     )
-    return [*(_text(_at(job, *path)) for path in _PLAIN.values()), *map(_text, derived)]
+    return [*(_text(value_at(job, *path)) for path in _PLAIN.values()), *map(_text, derived)]
 
 
 def _id(job: dict[str, Any]) -> str:
     if array := _number(job, "array", "job_id"):
-        if tasks := _text(_at(job, "array", "task")):
+        if tasks := _text(value_at(job, "array", "task")):
             return f"{array}_[{_ranges(tasks)}]"
-        if (task := _at(job, "array", "task_id")) is not None:
+        if (task := value_at(job, "array", "task_id")) is not None:
             return f"{array}_{task}"
     if whole := _number(job, "het", "job_id"):
         return f"{whole}+{_number(job, 'het', 'job_offset')}"
-    return _text(_at(job, "job_id"))
+    return _text(value_at(job, "job_id"))
 
 
 def _ranges(tasks: str) -> str:
@@ -155,9 +155,11 @@ def _duration(seconds: int) -> str:
 
 def _tres(items: Any) -> dict[str, int]:
     return {
-        "/".join(filter(None, (_text(_at(item, "type")), _text(_at(item, "name"))))): count
+        "/".join(
+            filter(None, (_text(value_at(item, "type")), _text(value_at(item, "name"))))
+        ): count
         for item in (items if isinstance(items, list) else ())
-        if (count := _number(item, "count")) and _at(item, "type") != "energy"
+        if (count := _number(item, "count")) and value_at(item, "type") != "energy"
     }
 
 

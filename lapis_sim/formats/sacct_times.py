@@ -48,7 +48,7 @@ def read_times(
     ]
     limits = jobs.numbers["limit"] = _limits(batch)
     instant: set[int] = set()
-    if as_submitted:
+    if as_submitted or batch.keeps_open:
         submits = first_positive(submits, arrivals)
         never = jobs.may_not_have_run = _never_started(batch, states, arrivals, starts, runtime)
         starts = [nan if index in never else start for index, start in enumerate(starts)]
@@ -56,10 +56,17 @@ def read_times(
             runtime[index] = 0.0
         instant = {index for index, time in enumerate(runtime) if time == 0}
         jobs.numbers["limit"] = [limit if limit > 0 else nan for limit in limits]
-        _add_queue_times(batch, jobs, Times(submits, eligible, starts, ends), arrivals, open_ended)
-        open_ended = [
-            i for i in open_ended if not runtime[i] >= 0 or runtime[i] > limits[i] + _RUNAWAY
-        ]
+        for index in never if not as_submitted else ():
+            if ends[index] < arrivals[index]:  # it was cancelled before its begin time
+                arrivals[index] = submits[index]
+        times = Times(submits, eligible, starts, ends)
+        (_add_queue_times if as_submitted else _add_removals)(
+            batch, jobs, times, arrivals, open_ended
+        )
+        kept = {i for i in open_ended if runtime[i] >= 0 and not runtime[i] > limits[i] + _RUNAWAY}
+        open_ended = [index for index in open_ended if index not in kept]
+        if batch.keeps_open:
+            _add_open(batch, jobs, times, took, kept)
     jobs.skip(open_ended, _STILL_OPEN)
     skip_unset(jobs, arrivals, starts)
     steps.skip_by_time(jobs, starts if "Start" in batch else arrivals, runtime)
@@ -106,6 +113,44 @@ def _never_started(
     return never
 
 
+def _add_open(
+    batch: Batch, jobs: JobRecords, times: Times, took: Sequence[float], unended: set[int]
+) -> None:
+    """The columns that `workload.unended` settles."""
+    ends = [end for index, end in enumerate(times.ends) if index not in unended]
+    reached = [times.starts[index] + took[index] for index in unended]
+    stamps = (t for t in (*times.submits, *ends, *reached) if 0 < t <= bounds.TIME)
+    jobs.numbers |= {
+        "open": [1.0 if index in unended else nan for index in range(len(batch))],
+        "queued": times.submits,
+        "seen": [max(stamps, default=0.0)] * len(batch),
+    }
+    running = unended - jobs.may_not_have_run
+    jobs.labels["hosts"] = [text * (i in running) for i, text in enumerate(batch.texts("NodeList"))]
+
+
+def _is_ineligible(batch: Batch, times: Times, index: int) -> bool:
+    return "Eligible" in batch and not times.eligible[index] >= times.submits[index]
+
+
+def _add_removals(
+    batch: Batch, jobs: JobRecords, times: Times, arrivals: Sequence[float], open_ended: list[int]
+) -> None:
+    """Read as recorded, a job that never started was in the queue too."""
+    removals, holds = [nan] * len(batch), [nan] * len(batch)
+    for index in jobs.may_not_have_run - set(open_ended):
+        removals[index] = times.ends[index] - arrivals[index] if times.ends[index] > 0 else inf
+    for index in jobs.may_not_have_run:
+        # No task of an array is eligible while its throttle is full.
+        if _is_ineligible(batch, times, index) and "%" not in jobs.ids[index]:
+            holds[index] = inf
+        elif times.eligible[index] > arrivals[index]:
+            holds[index] = times.eligible[index] - arrivals[index]
+    for name, column in ("removal", removals), ("recorded_hold", holds):
+        if not all(map(isnan, column)):
+            jobs.numbers[name] = column
+
+
 def _add_queue_times(
     batch: Batch, jobs: JobRecords, times: Times, arrivals: Sequence[float], open_ended: list[int]
 ) -> None:
@@ -117,7 +162,7 @@ def _add_queue_times(
     never_ran, never_eligible = [nan] * len(batch), [nan] * len(batch)
     for index in jobs.may_not_have_run:
         never_ran[index] = 1.0
-        if "Eligible" in batch and not times.eligible[index] >= submits[index]:
+        if _is_ineligible(batch, times, index):
             never_eligible[index] = 1.0
     jobs.numbers |= {
         "queued_until": until,

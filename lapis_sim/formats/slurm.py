@@ -124,7 +124,7 @@ class _SacctJobs:
         jobs.numbers["cpu_time"] = durations(batch, "TotalCPU")
         _read_memory(batch, jobs, cores, nodes)
         amounts = {"cores": list(cores), **_named(batch, jobs, nodes)}
-        jobs.labels = {ours: batch.texts(name) for ours, name in _LABELS.items() if name in batch}
+        jobs.labels |= {ours: batch.texts(name) for ours, name in _LABELS.items() if name in batch}
         if submissions is None:
             jobs.split_over_nodes(amounts, nodes)
             _note_unused(batch, jobs, states, _UNUSED | _UNUSED_REQUESTS)
@@ -187,6 +187,13 @@ def _read_typed_dependencies(
             delay if text and _OTHER_GATES.search(line) else nan
             for delay, text, line in zip(held, after, lines, strict=True)
         ]
+        if holds := jobs.numbers.get("recorded_hold"):  # its dependency explains that
+            gated = zip(holds, after, lines, strict=True)
+            jobs.numbers["recorded_hold"] = [
+                nan if text and not _OTHER_GATES.search(line) else hold
+                for hold, text, line in gated
+            ]
+            jobs.numbers["held_as_recorded"] = first_positive(holds, held)
 
 
 def _note_unused(

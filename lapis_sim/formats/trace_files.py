@@ -26,7 +26,7 @@ from lapis_sim.support.errors import InputError
 def open_traces(paths: Iterable[str], columns: Mapping[str, str] = {}) -> list[TraceFile]:
     """`columns` applies to the files that have any of its columns."""
     files = [open_trace(Path(path), columns) for path in paths]
-    if columns and not any(file.columns for file in files):
+    if columns and files and not any(file.columns for file in files):
         refuse_unknown(columns, next(files[0].read()).names)
         raise InputError(f"workload.columns is for tables, and {files[0].path} is none")
     return files

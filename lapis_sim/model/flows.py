@@ -27,6 +27,8 @@ class Member(NamedTuple):
     most_queued: float
     most_idle: float
     is_factory: bool
+    #: For a DAGMan that had not ended, the nodes that it had yet to submit
+    nodes_to_come: float = 0.0
 
 
 class RecordedHold(NamedTuple):

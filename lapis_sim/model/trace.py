@@ -26,6 +26,21 @@ class Skipped(NamedTuple):
     core_hours: float = 0.0
 
 
+class StatedUsage(NamedTuple):
+    """A snapshot's output of condor_userprio or sshare."""
+
+    path: Path
+    #: The snapshot's Unix time, and its batch system
+    time: float
+    origin: str
+
+
+#: The exports of one snapshot may lie so many seconds apart
+ONE_MOMENT = 600.0
+#: The scheduler that applies it takes this assumption back
+USAGE_NOT_APPLIED = "snapshot_usage_not_applied"
+
+
 def missing(length: int) -> "array[float]":
     """A column of numbers of which none is known."""
     return array("d", [nan]) * length
@@ -67,6 +82,7 @@ class Trace:
     - `jobprio`, `clusterid` and the other numbers by which HTCondor orders jobs
     - `recorded_arrival`, `recorded_start`: Unix times, for a busy start
     - `open`: 1 if it had not ended when the record was written
+    - `queued`: with `open`, the Unix time of the submit itself; `unmade`: 1 if a factory owes it
     - `waited_before`, `ran_before`: for how long, at a busy start; such a job's submit is negative
     - `copy`: which copy of its original it is, from 1; the label `copy_of` has that one's id
     - `file`, `record` and `line`: where the job came from
@@ -108,6 +124,7 @@ class Trace:
         self.own_zero = 0.0
         #: The Unix time of the snapshot, if there is one
         self.known_until = nan
+        self.stated_usage: StatedUsage | None = None
         #: With a busy start, the `Past`; and the seconds up to `workload.before`
         self.past: Any = None
         self.span = inf

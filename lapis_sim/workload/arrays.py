@@ -17,16 +17,18 @@ _MOST_TASKS = 4_000_001
 def split_pending_tasks(trace: Trace) -> None:
     """Tasks that never started share a record, as in `8_[2-9%2]`. Each gets a row."""
     names: dict[int, list[str]] = {}
+    of_slurm = trace.labels.get("submission")
     for row in [row for row, name in enumerate(trace.ids) if "_[" in name]:
-        if not (trace.labels["submission"][row] and (found := _PENDING.fullmatch(trace.ids[row]))):
+        if (of_slurm and not of_slurm[row]) or not (found := _PENDING.fullmatch(trace.ids[row])):
             continue
         ranges = list(map(_RANGE.fullmatch, found[2].split(",")))
         tasks = [range(int(r[1]), int(r[2] or r[1]) + 1, int(r[3] or 1)) for r in ranges if r]
         if found[3]:
-            trace.numbers["throttle"][row] = int(found[3])
+            trace.enter("throttle", {row: int(found[3])})
         if 0 < sum(map(len, tasks)) <= _MOST_TASKS:
             names[row] = [f"{found[1]}_{task}" for each in tasks for task in each]
-        if row not in names or not all(ranges):  # sacct cuts a long list short
+        # sacct and squeue cut a long list short.
+        if row not in names or not all(ranges) or not found[0].endswith("]"):
             trace.assume("jobs_with_task_list_cut_short", [row])
     if names:
         each_row = [names.get(row) or [name] for row, name in enumerate(trace.ids)]

@@ -5,8 +5,9 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import tzinfo
+from functools import partial
 from itertools import compress, count, islice
-from math import isnan
+from math import inf, isnan
 from operator import le, mul
 
 from lapis_sim.engine.streams import RandomStreams
@@ -23,6 +24,7 @@ from lapis_sim.workload.run_times import LikeJobs
 from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.setup import split_off_setup
 from lapis_sim.workload.span import cut_span, note_recorded_starts
+from lapis_sim.workload.unended import open_rows, settle_unended
 
 
 def load_trace(
@@ -32,8 +34,14 @@ def load_trace(
     cache: TraceCache | None = None,
 ) -> Trace:
     trace = read_record(files, settings, cache, with_starts=settings.since is not None)
-    if settings.since is not None or settings.before is not None:
-        cut_span(trace, settings.since, settings.before)
+    since = settings.since
+    if since is None and settings.snapshot:
+        since = trace.known_until - trace.own_zero
+    if since is not None or settings.before is not None:
+        cut_span(trace, since, settings.before)
+    if not files:
+        trace.assume("run_times_taken_from_limits", open_rows(trace))
+        LikeJobs(None).give_limits(trace)
     return make_ready(trace, settings, random)
 
 
@@ -45,6 +53,21 @@ def read_record(
     keeps_open: bool = False,
 ) -> Trace:
     """All jobs as the files have them, with submits in Unix time."""
+    if settings.snapshot:
+        from lapis_sim.workload.snapshot import with_snapshot
+
+        history = partial(_read_record, cache=cache, with_starts=True, keeps_open=True)
+        return with_snapshot(files, settings, history, partial(history, cache=None))
+    return _read_record(files, settings, cache, with_starts, keeps_open)
+
+
+def _read_record(
+    files: Sequence[TraceFile],
+    settings: Workload,
+    cache: TraceCache | None,
+    with_starts: bool,
+    keeps_open: bool,
+) -> Trace:
     read = cache.read if cache else read_traces
     skips_bad, as_submitted = settings.bad_records == "skip", bool(settings.as_submitted)
     reading = Reading(settings.where, skips_bad, settings.timezone, as_submitted, keeps_open)
@@ -65,6 +88,7 @@ def read_record(
 
         apply_event_logs(trace, settings.event_log, _zone(settings))
     settle_removals(trace, settings.removals)
+    settle_unended(trace)
     return trace
 
 
@@ -114,7 +138,9 @@ def _follow_dependencies(trace: Trace, follows: bool) -> None:
     if rows and "held_as_recorded" in trace.numbers:
         submit, held = trace.numbers["submit"], trace.numbers["held_as_recorded"]
         for row in rows:
-            submit[row] -= held[row] if held[row] > 0 else 0
+            if 0 < held[row] < inf:
+                submit[row] -= held[row]
+                trace.enter("removal", {row: trace.number("removal", row) + held[row]})
     if not follows and "held_as_recorded" in trace.numbers:
         trace.numbers.pop("begin", None)  # the arrival at the recorded eligibility includes it
 

@@ -21,6 +21,7 @@ from lapis_sim.workload.growth.settings import Growth
 class Workload(Settings, frozen=True, kw_only=True):
     files: tuple[FilePath, ...] = ()
     columns: dict[str, str] = msgspec.field(default_factory=dict)
+    snapshot: tuple[FilePath, ...] = ()
     timezone: str | None = None
     since: float | str | None = None
     before: float | str | None = None
@@ -47,7 +48,10 @@ class Workload(Settings, frozen=True, kw_only=True):
     bad_records: Literal["error", "skip"] = "error"
 
     def __post_init__(self) -> None:
-        if self.since is not None and (self.anchor or self.start or self.slices > 1):
+        if (self.since is not None or self.snapshot) and (
+            self.anchor or self.start or self.slices > 1
+        ):
             raise InputError(
-                "`since` says where the run begins, and so do anchor, start and slices"
+                f"`{'snapshot' if self.since is None else 'since'}` says where the run begins, "
+                "and so do anchor, start and slices"
             )

@@ -66,7 +66,7 @@ def _settle_threads(trace: Trace) -> None:
 def _end_open_records(trace: Trace) -> None:
     """Jobs that were pending when sacct ran compete until the last time that their file shows."""
     until, never_ran = trace.numbers["queued_until"], trace.numbers["never_ran"]
-    if not (rows := [row for row, time in enumerate(until) if time == inf]):
+    if "open" in trace.numbers or not (rows := [r for r, t in enumerate(until) if t == inf]):
         return
     names = "file", "submit", "held_as_recorded", "recorded_wait", "runtime"
     files, submits, held, waits, runs = map(trace.column, names)
@@ -136,7 +136,8 @@ def _explain_holds(trace: Trace, arrays: Iterable[list[int]]) -> None:
 def _remove_those_that_never_ran(trace: Trace) -> None:
     until = trace.numbers["queued_until"]
     # Without a date for the removal, such a job is skipped.
-    times = {row: until[row] if until[row] >= 0 else inf for row in _marked(trace, "never_ran")}
+    gone = [row for row in _marked(trace, "never_ran") if not trace.number("open", row) > 0]
+    times = {row: until[row] if until[row] >= 0 else inf for row in gone}
     trace.enter("removal", times)
     trace.enter("recorded_end", {row: time for row, time in times.items() if time < inf})
 

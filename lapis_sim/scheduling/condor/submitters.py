@@ -6,15 +6,15 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+from lapis_sim.formats.userprio import Standing, read_userprio
 from lapis_sim.model.job import Job
-from lapis_sim.model.trace import Trace
+from lapis_sim.model.trace import ONE_MOMENT, USAGE_NOT_APPLIED, Trace
 from lapis_sim.parts.limits import Allowance
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.condor.accountant import BEST_PRIORITY, Submitter
 from lapis_sim.scheduling.condor.groups import ROOT, Groups
 from lapis_sim.scheduling.condor.queues import Schedd, SubmitterQueue
 from lapis_sim.scheduling.condor.settings import NegotiatorSettings
-from lapis_sim.scheduling.condor.userprio import Standing, read_userprio
 from lapis_sim.support.memo import Memo
 
 PRIORITIES = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
@@ -31,10 +31,26 @@ def _keys_of(trace: Trace) -> Sequence[Any]:
     return list(map(shared.__getitem__, zip(trace.owners, *columns, strict=True)))
 
 
+def _of_snapshot(context: Context) -> dict[str, Standing]:
+    """They count as of the snapshot's instant even if they were listed a little later."""
+    trace = context.trace
+    if not (stated := trace.stated_usage) or stated.origin != "htcondor":
+        return {}
+    standings = read_userprio(stated.path)
+    for name, standing in standings.items():
+        date = standing.date or stated.time
+        date = stated.time if 0 < date - stated.time <= ONE_MOMENT else date
+        standings[name] = standing._replace(date=date + trace.epoch - trace.origin)
+        if date <= trace.origin:
+            context.recorder.assumptions[USAGE_NOT_APPLIED] = 0
+    return standings
+
+
 class Submitters:
     def __init__(self, context: Context, settings: NegotiatorSettings, groups: Groups) -> None:
         self._context, self._settings, self._groups = context, settings, groups
         self._standings = read_userprio(Path(settings.userprio)) if settings.userprio else {}
+        self._standings |= _of_snapshot(context)
         self.all: dict[str, Submitter] = {}
         self._queue_of: Memo[Any, SubmitterQueue] = Memo(self._new_queue)
         self._used: Memo[float, Counter[str]] = Memo(self._used_in_last)

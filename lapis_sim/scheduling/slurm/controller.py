@@ -20,7 +20,7 @@ from lapis_sim.scheduling.slurm.lull import Lull
 from lapis_sim.scheduling.slurm.main_pass import MainPass
 from lapis_sim.scheduling.slurm.meters import Periods
 from lapis_sim.scheduling.slurm.nodes import Nodes
-from lapis_sim.scheduling.slurm.past_usage import charge_past
+from lapis_sim.scheduling.slurm.past_usage import charge_past, take_stated_usage
 from lapis_sim.scheduling.slurm.pending import Bunch, Entry, Pending
 from lapis_sim.scheduling.slurm.planner import Planner
 from lapis_sim.scheduling.slurm.preemption import Preemption
@@ -75,6 +75,7 @@ class Controller:
         self.entries.keeps_apart = site_factor is not None or match is not None
         if context.trace.past:
             charge_past(context.trace.past, self.entries, limits, periods)
+            take_stated_usage(context, shares, periods)
         self.allocator = Allocator(
             clock, nodes, parts, closures, limits, runs, preemption, self.evictions, start, match
         )

@@ -15,6 +15,7 @@ from lapis_sim.scheduling.slurm.changes import Changes
 from lapis_sim.scheduling.slurm.cluster import site_of
 from lapis_sim.scheduling.slurm.in_scenario import DateReader
 from lapis_sim.scheduling.slurm.listed_reservations import reservations_of
+from lapis_sim.scheduling.slurm.past_usage import stated_shares
 from lapis_sim.scheduling.slurm.site import Site
 from lapis_sim.scheduling.slurm.usage import Usage
 
@@ -52,6 +53,10 @@ class SiteFiles:
             for user, account, partition in set(zip(trace.owners, *labels, strict=False))
         }
         qos = {name.lower() for name in set(trace.labels.get("qos", ()))}
+        if Listing.ASSOCIATIONS not in self._rows and (shares := stated_shares(trace)):
+            self._rows[Listing.ASSOCIATIONS] = [
+                {name: each for name, each in row.items() if name != "usage"} for row in shares
+            ]
         site = exported = self._site(Changes(), jobs, qos, usage := Usage())
         if self._changes:
             site = self._site(self._changes, jobs, qos, usage := Usage(usage.not_used))

@@ -56,7 +56,9 @@ def forecast(
     :param on_progress: is told of each step, in words
     """
     name, factory = (scheduler, None) if isinstance(scheduler, str) else (None, scheduler)
-    built, findings = build_with_findings(scenario, scheduler=name, **flags)
+    built, findings = build_with_findings(
+        scenario, from_snapshot=at is None, scheduler=name, **flags
+    )
     draws, backtest = (
         convert(draws, PositiveCount | None, "draws"),
         convert(backtest, Count | None, "backtest"),
