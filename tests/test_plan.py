@@ -281,3 +281,44 @@ def test_gpus_for_a_recorded_site_against_running_every_count(folder, more):
     goal = f"mean_waiting_time[gpus>0] <= {waits[2]}"
     found = plan(DATA / folder, goal=goal, offers={"new": node | {"price_each": 1, "most": 3}})
     assert found.value["new"] == next(n for n in range(4) if waits[n] <= waits[2]) > 0
+
+
+def test_an_offer_may_be_a_slot_that_the_pool_has_already():
+    history = write("history", ads(ad(1, run=3000), ad(2, run=3000, Requirements="TARGET.HasX")))
+    own = slot("slot1@a", 1, TotalSlotMemory=1000)
+    write("with-x", ads(own | {"HasX": "true"}))
+    offers = {
+        "plain": {"file": write("plain", ads(own)), "price_each": 1},
+        "x": {"file": "with-x", "price_each": 5},
+    }
+    found = plan(scenario(history, write("status", ads(own))), goal=NO_WAIT, offers=offers)
+    assert found.value == {"plain": 0, "x": 1}
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "easy"])
+@pytest.mark.parametrize("partitions", [[], ["MAIN"]])
+def test_a_lone_partition_needs_no_name_and_any_letter_case_will_do(scheduler, partitions):
+    write("slurm.conf", "NodeName=c1 CPUs=2\nPartitionName=Main Nodes=c1 Default=YES\n")
+    jobs = [job(run=1000, cores=2, Partition="Main")] * 3
+    base = scenario(jobs, "slurm.conf", scheduler)
+    offer = {"cores": 2, "partitions": partitions, "price_each": 1, "most": 4}
+    assert plan(base, goal=NO_WAIT, offers={"new": offer}).value == {"new": 2}
+
+
+def test_on_dask():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1"}
+    with distributed.Client(dashboard_address=None, local_directory="dask", **options) as client:
+        assert plan(crowd(), "procs", NO_WAIT, dask=client).value == 14
+
+
+@needs_data
+def test_the_tutorials_figures_for_a_real_log():
+    log = DATA / "swf/KTH-SP2-1996-2.swf.gz"
+    base = Scenario.build(jobs=log, settings={"results.by": "size>16"})
+    today = lapis_sim.run(base).summary["classes"]["size>16"]
+    assert round(today["p95_waiting_time"] / 3600) == 27
+    assert round(today["recorded_p95_waiting_time"] / 86400, 1) == 3.2
+    pools = {"a": {"cores": 100}, "b": {"cores": 4, "count": 4}, "c": {"cores": 32, "count": 2}}
+    bought = lapis_sim.run(base.replace({"pools": pools})).summary["classes"]["size>16"]
+    assert round(bought["p95_waiting_time"] / 3600, 1) == 3.9
