@@ -25,12 +25,12 @@ def read_machines(
 ) -> dict[str, list[Machines]]:
     machines = {}
     slots: dict[str, Machines] = {}
-    # A file that serves two pools is meant to count twice.
+    # A file that serves two pools is meant to count twice, and so is a slot that is given a count.
     files: set[str | None] = set()
     for name, settings in pools.items():
         if not settings.members:
             rows = _machines(name, settings, assumptions, configure)
-            if not settings.dynamic and settings.file not in files:
+            if not settings.dynamic and settings.file not in files and settings.count is None:
                 rows = without_repeats(rows, slots, assumptions)
                 files.add(settings.file)
             machines[name] = rows
