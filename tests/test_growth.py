@@ -11,6 +11,8 @@ from support import (
     DATA,
     EPOCH,
     ROOT,
+    ad,
+    ads,
     cli,
     column,
     job,
@@ -322,3 +324,20 @@ def test_a_real_log_keeps_its_weekly_rhythm():
     assert trace.figures["jobs_added"] / (
         len(trace) - trace.figures["jobs_added"]
     ) == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_dag_moves_as_a_whole_and_follows_its_own_parents():
+    def node(cluster, submit, name, parents=""):
+        own = {"DAGManJobId": 1, "DAGNodeName": f'"{name}"', "DAGParentNodeNames": f'"{parents}"'}
+        times = {"JobCurrentStartDate": EPOCH + submit, "CompletionDate": EPOCH + submit + 100}
+        return ad(cluster, submit, **own, **times)
+
+    others = [ad(4, WEEK, 500, Owner='"bob"'), ad(5, 2 * WEEK, Owner='"bob"')]
+    history = write(
+        "history", ads(node(2, 10, "a"), node(3, 115, "b", "a"), *others, ad(6, 0, Owner='"bob"'))
+    )
+    growth = {"factor": 2, "users": ["ann"]}
+    result = simulate(history, [machine()], "fcfs", workload__growth=growth)
+    submits = dict(result.jobs.select("job_id", "submission_time").iter_rows())
+    assert [submits[f"{n}.0"] for n in (2, 3, 12, 13)] == [10, 205, WEEK + 10, WEEK + 605]
+    assert result.table("workflows")["workflow"].to_list() == ["1", "11"]
