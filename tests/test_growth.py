@@ -341,3 +341,9 @@ def test_a_dag_moves_as_a_whole_and_follows_its_own_parents():
     submits = dict(result.jobs.select("job_id", "submission_time").iter_rows())
     assert [submits[f"{n}.0"] for n in (2, 3, 12, 13)] == [10, 205, WEEK + 10, WEEK + 605]
     assert result.table("workflows")["workflow"].to_list() == ["1", "11"]
+
+
+def test_a_forecast_refuses_growth():
+    site = ROOT / "examples" / "slurm-site"
+    text = cli("forecast", site, "--at=2026-01-07", "--set=workload.growth.factor=2", status=2)
+    assert "workload.growth" in text

@@ -33,7 +33,9 @@ _DRAWS, _INSTANTS = (9, 99), (2, 30)
 _WORK = 150_000
 _MOST = 10_000
 #: These would change what had happened by the instant
-_REFUSED = "since before anchor count slices density start start_date think_time setup_times access"
+_REFUSED = (
+    "since before anchor count slices density growth start start_date think_time setup_times access"
+)
 
 
 def forecast(
