@@ -29,9 +29,11 @@ save() {
 }
 lacks() { echo "Warning: the export lacks $*" >&2; }
 
-save history.long condor_history -long "$@"
 save status.long condor_status -long
 save userprio.long condor_userprio -long -allusers || lacks "the users' priorities"
+# Before the history, so that a job that ends meanwhile is in both and not in neither.
+save queue.long condor_q -allusers -long || lacks "the queue, which a forecast needs"
+save history.long condor_history -long "$@"
 
 # Each daemon is asked for its own knobs, since its host may have other files than this one.
 save config-negotiator.dump condor_config_val -negotiator -dump || lacks "the negotiator's knobs"

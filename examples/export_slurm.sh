@@ -19,6 +19,7 @@ trap 'rm -r -- "$folder"; echo "The export failed, and $folder is removed." >&2'
 
 # Unix times in all files, since Slurm's dates have no zone; and lists of array tasks in full.
 export SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 LC_ALL=C
+unset "${!SQUEUE_@}" # they would choose among the jobs
 
 job_columns="JobID JobIDRaw JobName User Account Partition QOS Submit Eligible Start End Elapsed
     Timelimit State Reason Priority NNodes ReqNodes NCPUS ReqCPUS ReqMem ReqTRES AllocTRES NodeList
@@ -31,6 +32,10 @@ qos_columns="Name Priority GraceTime Preempt PreemptExemptTime PreemptMode Flags
     MaxTRESMins MaxWall MaxTRESPU MaxJobsPU MaxSubmitPU MaxTRESPA MaxJobsPA MaxSubmitPA MinTRES
     MaxTRESRunMinsPU MaxTRESRunMinsPA GrpJobsAccrue MaxJobsAccruePU MaxJobsAccruePA
     MinPrioThreshold LimitFactor"
+queue_columns="JobArrayID UserName Account Partition QOS State Reason SubmitTime EligibleTime
+    StartTime TimeUsed PendingTime TimeLimit NumNodes MaxNodes NumCPUs NumTasks NTPerNode MinMemory
+    tres-alloc tres-per-node tres-per-job tres-per-task NodeList ReqNodes Dependency Feature
+    Reservation Licenses Nice OverSubscribe Contiguous Requeue Name"
 reservation_columns="Cluster Name ID NodeNames Flags TRES Start End Associations UnusedWall"
 
 # Options of sbatch, srun and salloc, with their letters. Those with `=` take a value, which may be
@@ -56,7 +61,8 @@ mark="<$RANDOM.$RANDOM.$RANDOM.$RANDOM>"
 # --export, --wrap or the script's arguments, so it is written anew from the options that are kept.
 # sacct has lost its quotes, so the first word that is no option ends it, even within a --comment.
 scrub_jobs() {
-    awk -v mark="$mark" -v kept="${kept_options//$'\n'/}" -v other="${other_options//$'\n'/}" '
+    awk -v tool="${1:-sacct}" -v mark="$mark" -v kept="${kept_options//$'\n'/}" \
+        -v other="${other_options//$'\n'/}" '
         function learn(list, keep,    words, n, name, part) {
             for (n = split(list, words, " "); n; n--) {
                 name = words[n]; sub(/=/, "", name); split(name, part, "/")
@@ -117,7 +123,8 @@ scrub_jobs() {
         BEGIN { learn(kept, 1); learn(other, 0); gsub(/\./, "[.]", mark) }
         NR == 1 {
             width = split($0, column, mark) - 1
-            if (width < 1 || $0 !~ /(^|>)JobID</) fail("An option has changed the layout of sacct.")
+            if (width < 1 || tolower($0) !~ /(^|>)jobid</)
+                fail("An option has changed the layout of " tool ".")
         }
         {
             record = record $0
@@ -133,10 +140,11 @@ scrub_jobs() {
         }
         END {
             if (failed || !NR) exit 1
-            if (record != "") fail("The output of sacct ends within a job.")
-            if (rows < 2) fail("sacct lists no jobs; try an earlier --starttime.")
+            if (record != "") fail("The output of " tool " ends within a job.")
+            if (rows < 2 && tool == "sacct") fail("sacct lists no jobs; try an earlier --starttime.")
         }'
 }
+scrub_queue() { echo "# $(date +%s)" && awk 'NR > 1 || !/^CLUSTER: /' | scrub_jobs squeue; }
 # Drops settings that may hold secrets, logins and queries in URLs, and free texts.
 scrub() {
     awk '
@@ -196,6 +204,12 @@ if save scontrol-config scrub scontrol show config; then
 else
     lacks "the configuration"
 fi
+
+# Before sacct, so that a job that ends meanwhile is in both and not in neither.
+layout=$(among "$queue_columns" "" 0)
+save squeue scrub_queue squeue --all --Format="${layout//,/:$mark,}:$mark" ||
+    lacks "the queue, which a forecast is better with"
+save sshare cat sshare --all --long --parsable2 || lacks "the users' present usage"
 
 known=$(sacct --helpformat)
 [[ $known == *SubmitLine* ]] || lacks "dependencies and other options: sacct has them from 21.08 on"

@@ -254,6 +254,7 @@ def export():
     answers = {
         "condor_history -long": SECRETS_OF_ADS + HISTORY,
         "condor_history -long -limit 1": ads(JOBS[0]),
+        "condor_q -allusers -long": SECRETS_OF_ADS + ads(ad(99, JobStatus=1, ServerTime=EPOCH + 9)),
         "condor_status -long": SECRETS_OF_ADS + SLOTS,
         "condor_status -af MyAddress": "<a:1>\n<b:1>\n",
         "condor_status slot1@b -af MyAddress": "<b:1>\n",
@@ -294,7 +295,8 @@ def test_an_export_runs_whole_and_has_no_secrets(export):
     done = export("my pool")
     assert (done.returncode, done.stderr) == (0, "")
     summary, taken, left = outcome("my pool")
-    assert (summary["jobs_completed"], len(taken), left) == (3, 9, {})
+    assert (summary["jobs_completed"], len(taken), len(left)) == (3, 9, 1)
+    assert "workload.snapshot=true" in next(iter(left.values()))
     text = text_of("my pool")
     assert "hush" not in text
     kept = (
@@ -312,15 +314,17 @@ def test_an_export_takes_options_and_replaces_none(export):
     assert export("out", "-limit", "1", STARTD="slot1@b").returncode == 0
     before = text_of("out")
     assert "startd -address <b:1>" in before
-    assert before.count("QDate") == 1
+    assert before.count("QDate") == 2
     assert export("out").returncode != 0
     assert text_of("out") == before
     assert "usage" in export().stderr
 
 
 def test_an_export_says_what_it_lacks(export):
-    done = export("out", failing=["userprio", "-negotiator", "-schedd", "MyAddress", "EVENT_LOG"])
-    assert (done.returncode, done.stderr.count("Warning: the export lacks")) == (0, 4)
+    done = export(
+        "out", failing=["userprio", "-negotiator", "-schedd", "MyAddress", "EVENT_LOG", "_q"]
+    )
+    assert (done.returncode, done.stderr.count("Warning: the export lacks")) == (0, 5)
     assert len(outcome("out")[1]) == len(os.listdir("out")) == 3
     assert export("none", failing=["condor_status"]).returncode != 0
     assert not Path("none").exists()

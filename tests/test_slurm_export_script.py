@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+from lapis_sim.formats.squeue_jobs import Squeue
 from lapis_sim.formats.trace_files import open_trace
 
 TOOL = r"""
@@ -29,6 +30,14 @@ options = {word.partition("=")[0].lstrip("-"): word.partition("=")[2] for word i
 columns = options.get("format", "").split(",")
 if tool == "scontrol":
     print(site[words[-1]])
+elif tool == "sshare":
+    print("Account|User|RawShares|RawUsage\nroot|||7\n root|ann|1|7")
+elif tool == "squeue":
+    assert not any(name.startswith("SQUEUE_") for name in os.environ)
+    mark = options["Format"].rpartition(":")[2]
+    print("CLUSTER: alpha")
+    for row in site["queue"]:
+        print(*row, "", sep=mark)
 elif "helpformat" in options:
     print(*(name for name in site["columns"] if name not in site["unknown"]), sep="   \n")
 elif unknown := [name for name in columns if name in site["unknown"]]:
@@ -84,6 +93,10 @@ SITE = {
     "reservations": "No reservations in the system",
     "columns": [*JOB, "WorkDir"],
     "jobs": [JOB],
+    "queue": [
+        ["JOBID", "USER", "STATE", "SUBMIT_TIME", "PENDING_TIME", "CPUS", "FEATURES", "NAME"],
+        ["2", "ann", "PENDING", "1700000070", "30", "4", "a|b", "x^|^y\n3"],
+    ],
     "unknown": [],
     "failing": [],
     "cut": None,
@@ -114,7 +127,7 @@ def export(request):
         pytest.skip(f"needs bash and {request.param}")
     Path("tools").mkdir()
     Path("tools", "awk").symlink_to(awk)
-    for tool in "sacct", "scontrol", "sacctmgr":
+    for tool in "sacct", "scontrol", "sacctmgr", "squeue", "sshare":
         Path("tools", tool).write_text(f"#!{sys.executable} -IS{TOOL}")
         Path("tools", tool).chmod(0o755)
 
@@ -144,7 +157,7 @@ def last_call(start):
 def test_an_export_is_whole_private_and_of_one_cluster(export):
     done = export("my site", jobs=[JOB, JOB | {"JobID": "2", "Submit": "1699990000"}])
     assert (done.returncode, done.stderr) == (0, "")
-    assert len(os.listdir("my site")) == 8
+    assert len(os.listdir("my site")) == 10
     assert Path("my site").stat().st_mode & 0o077 == 0
     assert open_trace(Path("my site", "sacct.txt.gz")).origin == "slurm"
     call = last_call("sacct ")
@@ -214,7 +227,7 @@ def test_an_export_says_what_it_lacks(export):
     done = export("out", failing=["sacctmgr", "partitions", "show reservations"])
     assert (done.returncode, done.stderr.count("Warning: the export lacks")) == (0, 5)
     assert done.stderr.count("Connection refused") == 5
-    assert len(os.listdir("out")) == 3
+    assert len(os.listdir("out")) == 5
     assert "SLURM_CLUSTERS" in export("unnamed", failing=["config"]).stderr
     assert not Path("unnamed", "sacctmgr-assoc.txt.gz").exists()
     export("named", failing=["config"], variables={"SLURM_CLUSTERS": "beta"})
@@ -235,3 +248,15 @@ def test_without_jobs_or_nodes_nothing_is_left(export, options, site, message):
     done = export("out", *options, **site)
     assert (done.returncode != 0, message in done.stderr) == (True, True)
     assert not Path("out").exists()
+
+
+def test_an_export_has_a_snapshot(export):
+    assert export("out", variables={"SQUEUE_USERS": "bob"}).returncode == 0
+    queue = Squeue(Path("out", "squeue.txt.gz"), None)
+    assert queue.instant() == 1700000100
+    assert [(job.fields["constraints"], job.fields["jobname"]) for job in queue.jobs] == [
+        ("a|b", "x | y 3")
+    ]
+    assert "root|ann|1|7" in text_of("sshare")
+    assert export("empty", queue=SITE["queue"][:1]).stderr == ""
+    assert abs(Squeue(Path("empty", "squeue.txt.gz"), None).instant() - time.time()) < 600

@@ -12,6 +12,10 @@ _HELD = 5
 _ON_A_SLOT = (2, 6, 7)
 _STARTS = "JobCurrentStartDate", "ShadowBday", "EnteredCurrentStatus", "JobStartDate"
 _STAMPS = "QDate", "JobCurrentStartDate", "EnteredCurrentStatus", "CompletionDate", "ServerTime"
+#: A node is in the queue only when its parents have ended
+_NOT_OF_THE_QUEUE = """
+    jobs_run_for_last_attempt_only jobs_with_holds_not_simulated jobs_with_dependencies_not_followed
+""".split()
 
 
 def read_open(batch: Batch, jobs: JobRecords, unended: Sequence[int]) -> None:
@@ -38,7 +42,7 @@ def read_open(batch: Batch, jobs: JobRecords, unended: Sequence[int]) -> None:
             own["recorded_hold"][index] = own["held_as_recorded"][index] = inf
     numbers |= {name: column for name, column in own.items() if not all(map(isnan, column))}
     jobs.labels["hosts"] = hosts
-    for name in "jobs_run_for_last_attempt_only", "jobs_with_holds_not_simulated":
+    for name in _NOT_OF_THE_QUEUE:
         jobs.assumed[name] = sorted(set(jobs.assumed.get(name, ())).difference(unended))
     if "JobMaterializeNextProcId" in batch:
         numbers["next_proc"] = batch.numbers("JobMaterializeNextProcId")

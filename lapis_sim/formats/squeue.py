@@ -13,7 +13,7 @@ from lapis_sim.formats.text import blocks, open_text
 from lapis_sim.support.errors import InputError
 
 FORMAT = (
-    "squeue --all -o '%i|%u|%a|%P|%q|%T|%r|%V|%S|%M|%l|%D|%C|%m|%b|%N|%E', "
+    "squeue --all -o '%i|%u|%a|%P|%q|%T|%r|%V|%S|%M|%l|%D|%C|%c|%m|%b|%N|%E', "
     "or examples/export_slurm.sh"
 )
 #: squeue's headings, under the names by which `SacctTable` knows what their cells look like

@@ -44,6 +44,7 @@ _DERIVED = """
 """.split()
 _OPTIONS = {
     "ntasks": "tasks",
+    "cpus-per-task": "min_cpus",
     "ntasks-per-node": "ntasks_per_node",
     "nodelist": "req_nodes",
     "exclude": "exc_nodes",
@@ -244,4 +245,6 @@ def _submit_line(fields: Fields, memory: str, delay: float) -> str:
         options["begin"] = f"now+{delay:.0f}"
     words = [f"--{name}={text}" for name, text in options.items() if text not in ("", "0")]
     words += [word for (name, text), word in _SWITCHES.items() if fields.get(name) == text]
-    return " ".join(["sbatch", *words, *["--hold"] * (delay == inf)])
+    words += ["--hold"] * (delay == inf)
+    part = re.search(r"\+(\d{1,4})$", fields["jobid"])
+    return " ".join(["sbatch", *words, *[":", *words] * int(part[1] if part else 0)])

@@ -7,7 +7,7 @@ from math import inf, isnan, nan
 
 from lapis_sim.model.trace import Trace
 from lapis_sim.support.errors import InputError
-from lapis_sim.support.values import Value
+from lapis_sim.workload.appending import append
 from lapis_sim.workload.span import recorded_times
 from lapis_sim.workload.unended import JUST_BEFORE, move_submit, new_number, open_rows
 
@@ -20,6 +20,8 @@ _ZONE_STEP, _MOST_OFFSET = 900, 14 * 3600
 _DELAYS = ("begin", "recorded_hold")
 #: Numbers that the jobs of a group share
 _GROUPS = ("array", "heterogeneous")
+#: A hold whose cause the record does not show
+_HELD = "jobs_held_as_recorded"
 
 
 class Joining:
@@ -108,8 +110,10 @@ class Joining:
             trace.numbers["runtime"][row], trace.numbers["recorded_start"][row] = 0.0, nan
             trace.enter("removal", {row: instant - trace.numbers["submit"][row]})
 
-    def join(self, may_be_stale: bool = False) -> None:
-        """:param may_be_stale: the queue may show jobs that had ended by the instant"""
+    def join(self, may_be_stale: bool = False, shows_holds: bool = True) -> None:
+        """:param may_be_stale: the queue may show jobs that had ended by the instant
+        :param shows_holds: it tells which jobs are not eligible
+        """
         trace, queue, instant = self._trace, self._queue, self._instant
         if not queue.files:
             return
@@ -120,12 +124,14 @@ class Joining:
         for row, own in self._own.items():
             if queue.number("open", row) > 0 and (self._left[own] > instant or not may_be_stale):
                 self._take_state(row, own)
+                if shows_holds and isnan(queue.number("recorded_start", row)):
+                    self._take_gates(row, own)
         queue.skip(
             [row for row in self._own if not queue.number("unmade", row) > 0],
             "the history has the job too",
         )
         self._add_members()
-        _append(trace, queue, self.unknown)
+        append(trace, queue, self.unknown)
 
     def _renumber(self) -> None:
         trace, queue = self._trace, self._queue
@@ -143,6 +149,8 @@ class Joining:
         submits, starts = trace.numbers["submit"], trace.numbers["recorded_start"]
         if submits[own] >= instant:
             self._move_back(own, queue.numbers["submit"][row])
+        if queue.number("unmade", row) > 0:
+            trace.numbers["recorded_arrival"][own] = instant
         if instant >= submits[own] + trace.number("removal", own):
             trace.numbers["removal"][own] = instant + 1 - submits[own]
         if queue.number("throttle", row) > 0:
@@ -164,7 +172,6 @@ class Joining:
             starts[own] = nan
         elif starts[own] <= instant or (isnan(starts[own]) and trace.numbers["runtime"][own] > 0):
             starts[own] = instant + 1
-        self._take_gates(row, own)
 
     def _move_back(self, own: int, time: float) -> None:
         """Read as recorded, a job arrives only when it became eligible."""
@@ -184,11 +191,12 @@ class Joining:
         submit, after = trace.numbers["submit"][own], _label(queue, "after", row)
         begin, hold = (queue.numbers["submit"][row] + queue.number(name, row) for name in _DELAYS)
         if hold == inf:
-            if not (self._is_held(own) or _label(trace, "after", own)):
+            is_explained = _label(trace, "after", own) and _is_assumed(queue, _HELD, row)
+            if not (is_explained or self._is_held(own)):
                 # The history tells only that it had been released by its start.
                 start = trace.numbers["recorded_start"][own]
                 trace.enter("recorded_hold", {own: start - submit if start > 0 else inf})
-                trace.assume("jobs_held_as_recorded", [own])
+                trace.assume(_HELD, [own])
             trace.enter("held_as_recorded", {own: inf} if "clusterid" in trace.numbers else {})
             return
         self._release(own)
@@ -209,7 +217,7 @@ class Joining:
         for name in _DELAYS:
             if trace.number(name, own) > age:
                 trace.numbers[name][own] = nan
-                trace.retract("jobs_held_as_recorded", [own])
+                trace.retract(_HELD, [own])
         if place in trace.holds:
             trace.holds[place] = [h for h in trace.holds[place] if not h.start <= age < h.end]
 
@@ -239,50 +247,13 @@ def _queued(trace: Trace) -> Sequence[float]:
 
 def _vague(queue: Trace) -> set[str]:
     """The arrays whose tasks the queue does not list in full, or only under the array's number."""
-    marks, name = queue.column("assumed"), "jobs_with_task_list_cut_short"
-    cut = {each for each in set(marks) if queue.assumed_sums({each: 1})[name]}
-    ids = zip(queue.ids, marks, strict=True)
-    return {name.partition("_")[0] for name, mark in ids if mark in cut or name.isdecimal()}
-
-
-def _append(trace: Trace, queue: Trace, rows: Sequence[int]) -> None:
-    first, files, added = len(trace), len(trace.files), queue.subset(rows)
-    marks = added.numbers.pop("assumed", ())
-    added.numbers["file"] = array("d", [file + files for file in added.column("file")])
-    added.numbers = {
-        name: column
-        for name, column in added.numbers.items()
-        if name in ("submit", "runtime", "recorded_start") or not all(map(isnan, column))
+    return {
+        name.partition("_")[0]
+        for row, name in enumerate(queue.ids)
+        if name.isdecimal() or _is_assumed(queue, "jobs_with_task_list_cut_short", row)
     }
-    trace.extend(added.ids, added.owners, added.inputs, added.numbers, added.labels)
-    for mark in set(marks):
-        marked = [first + place for place, each in enumerate(marks) if each == mark]
-        for name in filter((sums := queue.assumed_sums({mark: 1})).get, sums):
-            trace.assume(name, marked)
-    readers = trace.read_attributes, queue.read_attributes
 
-    def read_attributes(joined: Trace, names: list[str]) -> dict[str, list[Value]]:
-        columns: dict[str, list[Value]] = {name: [None] * len(joined) for name in names}
-        places = joined.places()
-        for is_added, read in enumerate(readers):
-            own = [row for row, (file, _) in enumerate(places) if (file >= files) == is_added]
-            if own and read:
-                part = Trace()
-                numbers = {
-                    "file": [places[row][0] - files * is_added for row in own],
-                    "record": [places[row][1] for row in own],
-                }
-                part.extend([""] * len(own), (), (), numbers)
-                for name, values in read(part, names).items():
-                    for row, value in zip(own, values, strict=True):
-                        columns[name][row] = value
-        return columns
 
-    trace.read_attributes = read_attributes
-    trace.files += queue.files
-    trace.skipped += queue.skipped
-    trace.warnings += queue.warnings
-    trace.assumptions.add(queue.assumptions)
-    if rows:
-        trace.outcomes |= queue.outcomes
-        trace.attribute_names |= queue.attribute_names
+def _is_assumed(trace: Trace, name: str, row: int) -> bool:
+    names, marks = trace.assumed_names, trace.number("assumed", row)
+    return name in names and marks > 0 and bool(int(marks) >> names.index(name) & 1)

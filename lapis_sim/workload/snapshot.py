@@ -21,7 +21,7 @@ from lapis_sim.support.errors import InputError
 from lapis_sim.workload.joining import Joining
 from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.span import date_of, instant_of
-from lapis_sim.workload.unended import count_nodes_to_come
+from lapis_sim.workload.unended import count_nodes_to_come, order_factories
 
 #: Gives the record of some files, with its starts and its open rows
 Read = Callable[[Sequence[TraceFile], Workload], Trace]
@@ -88,6 +88,7 @@ def _join_htcondor(trace: Trace, parts: SnapshotFiles, settings: Workload, read:
             claimed = read([file], settings)
             claimed.assume("jobs_known_from_their_slots", range(len(claimed)))
             Joining(trace, claimed, instant).join(may_be_stale=True)
+    order_factories(trace)
     return instant
 
 
@@ -102,6 +103,9 @@ def _join_slurm(trace: Trace, parts: SnapshotFiles, settings: Workload, read: Re
         date = dated_above(start_of(parts.usage), _zone(trace)) if parts.usage else nan
         return next((t for t in (date, trace.known_until) if t > 0), 0) or _since(trace, settings)
     squeue = Squeue(parts.queues[0], _zone(trace))
+    has_sizes = squeue.has("ncpus") or squeue.has("tres_alloc")
+    if not (has_sizes or len(trace)):
+        raise InputError.at(squeue.path, None, f"it has no CPUS; add a history, or use {FORMAT}")
     if isnan(instant := squeue.instant()) and isnan(instant := _by_starts(trace, squeue)):
         if settings.since is None and (instant := squeue.last_time()) > 0:
             _warn_of_guess(trace, parts, instant)
@@ -111,12 +115,12 @@ def _join_slurm(trace: Trace, parts: SnapshotFiles, settings: Workload, read: Re
     joining = Joining(trace, queue, instant)
     if squeue.has("submit"):
         joining.refuse_other_zone()
-    if (new := joining.unknown) and not (squeue.has("ncpus") or squeue.has("tres_alloc")):
+    if (new := joining.unknown) and not has_sizes:
         cause = f"it has no CPUS, and no history has job {queue.ids[new[0]]}; use {FORMAT}"
         raise InputError.at(squeue.path, None, cause)
     queue.assume("jobs_taken_to_come_at_the_snapshot", () if squeue.has("submit") else new)
     joining.end_the_absent({""})
-    joining.join()
+    joining.join(shows_holds=squeue.has("reason") or squeue.has("hosts_or_reason"))
     return instant
 
 

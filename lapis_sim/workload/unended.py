@@ -150,9 +150,28 @@ def _materialise(trace: Trace) -> None:
     for row, (_, proc) in zip(made, copies, strict=True):
         trace.ids[row] = f"{trace.ids[row].partition('.')[0]}.{proc}"
         trace.enter("procid", {row: proc})
+        trace.numbers["recorded_arrival"][row] = trace.known_until
+        move_submit(trace, row, trace.known_until - JUST_BEFORE)
         if "hosts" in trace.labels:
             trace.labels["hosts"][row] = ""
     for name in "recorded_start", "recorded_wait":
         trace.enter(name, dict.fromkeys(made, nan))
     trace.enter("unmade", dict.fromkeys(made, 1.0))
     trace.assume("jobs_taken_to_be_like_their_factory", made)
+    order_factories(trace)
+
+
+def order_factories(trace: Trace) -> None:
+    """A throttle takes its jobs by their rows, and a factory makes them by ProcId."""
+    if "array" not in trace.numbers or "procid" not in trace.numbers:
+        return
+    order, factories = list(range(len(trace))), defaultdict(list)
+    for row, number in enumerate(trace.numbers["array"]):
+        if number >= 0:
+            factories[number].append(row)
+    for rows in factories.values():
+        for place, row in zip(
+            rows, sorted(rows, key=trace.numbers["procid"].__getitem__), strict=True
+        ):
+            order[place] = row
+    trace.take(order)
