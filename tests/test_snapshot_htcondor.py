@@ -97,6 +97,7 @@ def test_without_a_history_jobs_run_to_their_limits_on_the_snapshots_slots():
     assert times(result) == {"1": (0, 300), "2": (0, 50), "3": (50, 110)}
     assert assumed(result)["run_times_taken_from_limits"] == 3
     cli("run", "out/scenario.toml", "--out", "again")
+    assert "no workload.snapshot" in cli("filter", "out/scenario.toml", "--out", "clean", status=2)
     assert Path("again/jobs.csv").read_text() == Path("out/jobs.csv").read_text()
     with pytest.raises(lapis_sim.InputError, match=r"job 3\.0 has not ended and has no limit"):
         start([], [queued(3, 950)])

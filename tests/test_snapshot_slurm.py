@@ -49,14 +49,14 @@ def listed(name, submit=0, start=None, cpus=4, limit=10, node="n1", **more):
     } | more
 
 
-def squeue(*jobs, mark="|", above=f"# {date(NOW)} squeue\n"):
+def squeue(*jobs, mark="|", is_dated=True):
     names = list(dict.fromkeys(key for each in jobs for key in each))
     rows = [names, *([each.get(key, "N/A") for key in names] for each in jobs)]
     if mark is None:
         lines = ["".join(f"{cell:<20}" for cell in row) for row in rows]
     else:
         lines = [mark.join(map(str, row)) for row in rows]
-    return write("squeue.txt", above + "\n".join(lines) + "\n")
+    return write("squeue.txt", f"# {date(NOW)} squeue\n" * is_dated + "\n".join(lines) + "\n")
 
 
 def start(history, *files, scheduler="easy", **keys):
@@ -80,7 +80,7 @@ QUEUE = [listed(1, 0, 500, node="n2"), listed(2, 0, 900), listed(3, 950)]
 @both
 @pytest.mark.parametrize("mark", ["|", ",", ";", "\t", "^|^", None])
 def test_every_layout_gives_the_same_start(scheduler, mark):
-    result = start([], squeue(*QUEUE, mark=mark, above=""), scheduler=scheduler)
+    result = start([], squeue(*QUEUE, mark=mark, is_dated=False), scheduler=scheduler)
     assert starts(result) == {"1": 0, "2": 0, "3": 100}
     assert result.jobs["drone"].to_list() == ["n2", "n1", "n2"]
     assert result.jobs["waited_before"].to_list() == [500, 900, 50]
@@ -285,8 +285,19 @@ def test_a_forecast_from_sacct_alone(scheduler):
 def test_a_real_queue_and_its_shares():
     folder = DATA / "slurm" / "site"
     files = [str(folder / "evidence" / f"{name}-0600.txt.gz") for name in ("squeue", "sshare")]
-    result = lapis_sim.run(pool=folder / "slurm.conf", settings={"workload.snapshot": files})
+    given = {"pool": folder / "slurm.conf", "settings": {"workload.snapshot": files}}
+    result = lapis_sim.run(**given)
     summary = result.summary
     assert (summary["jobs_running_at_start"], summary["jobs_waiting_at_start"]) == (24, 22)
     assert "running_jobs_that_had_to_wait" not in summary["assumptions"]
     assert lapis_sim.check(result) == []
+    # The FairShare column of that sshare, whose nine users Fair Tree ranks
+    ranks = {"dave": 1, "heidi": 2, "carol": 3, "grace": 4, "frank": 5, "bob": 6, "alice": 7}
+    simulator = lapis_sim.Simulator(lapis_sim.Scenario.build(**given))
+    simulator.advance(0)
+    slurm = simulator.scheduler._slurm
+    shares = slurm.entries._shares
+    users = {each.association.user: each for each in shares.branches}
+    found = {name: shares.factor(users[name], slurm.periods.last) * 9 for name in ranks}
+    assert found == pytest.approx(ranks)
+    simulator.close()

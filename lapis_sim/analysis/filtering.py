@@ -14,11 +14,14 @@ from lapis_sim.recording.tables import skipped_table
 from lapis_sim.results.folder import write_outputs
 from lapis_sim.scenario import Scenario
 from lapis_sim.simulator import Simulator
+from lapis_sim.support.errors import InputError
 from lapis_sim.workload.feeder import jobs_of
 
 
 def filter_trace(scenario: Scenario, out: Path, overwrite: bool = False) -> list[str]:
     """Write the cleaned trace, the pools and `skipped.csv`; returns what was done, in words."""
+    if scenario.workload.snapshot:
+        raise InputError("`filter` cleans a history, and takes no workload.snapshot")
     simulator = Simulator(scenario)
     resources, context = simulator.prepare(), simulator.context
     trace, kept = context.trace, []

@@ -73,6 +73,8 @@ class Squeue:
         start = start_of(path)
         self.path, self._date, self.jobs = path, dated_above(start, zone), read_squeue(path, start)
         self._dates = Dates(zone, lambda: (job.fields.get("submit", "") for job in self.jobs))
+        #: By column and text
+        self._numbers: dict[tuple[str, str], float] = {}
         for job in self.jobs:
             self._complete(job)
 
@@ -94,7 +96,9 @@ class Squeue:
 
     def _read(self, job: Listed, name: str, parse: Callable[[str], float]) -> float:
         try:
-            return parse(text) if (text := job.fields.get(name)) else nan
+            if (key := (name, text := job.fields.get(name, ""))) not in self._numbers:
+                self._numbers[key] = parse(text) if text else nan
+            return self._numbers[key]
         except ValueError as error:
             raise InputError.at(self.path, job.line, f"{excerpt(text)} {error}") from None
 
@@ -131,12 +135,12 @@ class Squeue:
 
     def as_trace(self, instant: float) -> TraceFile:
         table = Table(self.path, [*_PLAIN, *_DERIVED, "Doubt"], separator="|")
+        rows = [self._row(job, instant) for job in self.jobs]
 
         def batches() -> Iterator[Batch]:
             for first in range(0, len(self.jobs), _BATCH):
-                jobs = self.jobs[first : first + _BATCH]
-                rows = [self._row(job, instant) for job in jobs]
-                yield TableBatch(table, [job.line for job in jobs], rows)
+                part = slice(first, first + _BATCH)
+                yield TableBatch(table, [job.line for job in self.jobs[part]], rows[part])
 
         file = sacct_file(self.path, batches)
         of_sacct = file.as_submitted or file.converter
