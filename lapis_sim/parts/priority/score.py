@@ -14,8 +14,17 @@ PRESETS = {
     "fcfs": "-s",
     "sjf": "-t",
     "ljf": "t",
+    "saf": "-t * n",
     "wfp": "(w / t) ** 3 * n",
+    "wfp3": "(w / t) ** 3 * n",
     "unicep": "w / (log2(max(n, 2)) * t)",
+    # As Carastan-Santos and de Camargo (SC17) ran it: serial jobs go first, in order of arrival.
+    "unicef": "(w + 1e-20) / max(log2(n) * t, 1e-100)",
+    # Theirs too. They take the lowest score first, so the sign is turned.
+    "f1": "-(log10(t) * n + 870 * log10(max(s, 1)))",
+    "f2": "-(sqrt(t) * n + 25600 * log10(max(s, 1)))",
+    "f3": "-(t * n + 6860000 * log10(max(s, 1)))",
+    "f4": "-(t * sqrt(n) + 530000 * log10(max(s, 1)))",
 }
 _LENGTH = 1000
 _VARIABLES = {
