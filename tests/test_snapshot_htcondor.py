@@ -274,3 +274,28 @@ def test_the_recordings_start_from_their_snapshots(name, running, idle):
     assert (summary["jobs_running_at_start"], summary["jobs_waiting_at_start"]) == (running, idle)
     assert not {"running_jobs_that_had_to_wait", "run_times_drawn"} & summary["assumptions"].keys()
     assert lapis_sim.check(result) == []
+
+
+@pytest.mark.parametrize("form", ["json", "table", "titled"])
+def test_other_forms_of_the_queue(form):
+    queue = [queued(2, 800, 900), queued(3, 950)]
+    names = [name for name in queue[0] if name not in ("RemoteWallClockTime", "MyType")]
+    rows = [{name: json.loads(str(job[name])) for name in names if name in job} for job in queue]
+    lines = [names, *([row.get(name, "undefined") for name in names] for row in rows)]
+    texts = {
+        "json": json.dumps(rows, indent=1),
+        "table": "".join(" ".join(map(str, line)) + "\n" for line in lines),
+        "titled": "\n\n-- Schedd: s : <10.0.0.1:9618?...\n" + ads(*queue),
+    }
+    result = start([done(1, 0, 0, 300)], [], write("queue", texts[form]))
+    assert times(result) == {"2": (0, 200), "3": (0, 300)}
+
+
+def test_slots_alone_leave_the_historys_queue():
+    status = slots(claimed("slot1_1@a", "7.3", 900), claimed("slot1_1@b", "2.0", 0, schedd="s"))
+    history = [done(1, 0, 0, 300), done(2, 0, 0, 300), done(3, 900, 1500, 10, 2)]
+    result = start(history, [], status, pool=status)
+    assert (times(result), result.summary["epoch"]) == (
+        {"7.3": (0, 220), "3": (0, 10)},
+        EPOCH + 980,
+    )

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -301,3 +302,65 @@ def test_a_real_queue_and_its_shares():
     found = {name: shares.factor(users[name], slurm.periods.last) * 9 for name in ranks}
     assert found == pytest.approx(ranks)
     simulator.close()
+
+
+@pytest.mark.parametrize("as_submitted", [False, True])
+def test_tasks_behind_a_full_throttle_are_not_held(as_submitted):
+    tasks = [unended("1_0", 0, 5), *(unended(f"{n}_[1%1]", 0, Eligible="Unknown") for n in (1, 2))]
+    trace = read(jobs=[sacct(*tasks)], as_submitted=as_submitted)
+    holds = dict(zip(trace.ids, trace.column("recorded_hold"), strict=True))
+    assert [name for name, hold in holds.items() if hold > 0] == ["2_1"]
+
+
+def test_time_in_suspension_is_no_run_time():
+    result = start([], squeue(listed(1, 0, 900), listed(2, 0, 100, node="n2", TIME="5:00")))
+    assert result.jobs["finish_time"].to_list() == [500, 300]
+
+
+@both
+@pytest.mark.parametrize("rows", ["", "7|COMPLETING|4\n"])
+def test_an_empty_queue(scheduler, rows):
+    file = write("squeue.txt", f"# {EPOCH + NOW}\nJOBID|ST|CPUS\n{rows}")
+    result = start([record(1, 0, 0, 5000), record(2, 1200)], file, scheduler=scheduler)
+    assert starts(result) == {"2": 200}
+    assert result.summary["assumptions"]["jobs_not_in_snapshot"] == 1
+    with pytest.raises(lapis_sim.InputError, match="no job in the queue"):
+        start([], file)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: "The queue\n\n" + text.lower().replace("n/a", "N/A") + "\n\n",
+        lambda text: '"' + text.strip().replace("|", '";"').replace("\n", '"\n"') + '"\n',
+        lambda text: text.replace("|", "  | "),
+        lambda text: "CLUSTER: alpha\n" + text.replace("\n", "|\n"),
+    ],
+)
+def test_a_listing_as_it_may_be_saved(saved):
+    text = Path(squeue(*QUEUE, is_dated=False)).read_text()
+    assert starts(start([], write("saved", saved(text)))) == {"1": 0, "2": 0, "3": 100}
+
+
+def test_other_keys_of_the_workload_apply():
+    history = [record(1, 0, 500, 700, cores=4), record(4, 1100), record(5, 1400), record(6, 1900)]
+    file = squeue(QUEUE[0], listed(2, USER="bob"))
+    keys = {"workload__before": EPOCH + 1500, "workload__density": 0.5}
+    result = start(history, file, workload__where={"User": ["ann"]}, **keys)
+    assert starts(result) == {"1": 0, "4": 50, "5": 200}
+    assert starts(start(history, file, workload__since=EPOCH + 1300)).keys() == set("256")
+
+
+def test_a_folder_gives_its_last_queue_and_the_usage_of_that_moment():
+    write("slurm.conf", CONF)
+    squeue(*QUEUE)
+    write("before", f"# {date(0)}\nJOBID|ST|CPUS\n9|PD|1\n")
+    for name, time in ("old", 0), ("new", NOW):
+        write(name, f"# {date(time)}\nAccount|User|RawUsage\nroot||5\n")
+    result = lapis_sim.run(".")
+    assert starts(result) == {"1": 0, "2": 0, "3": 100}
+    assert result.summary["folder"]["left"].keys() == {"before", "old"}
+    sacct(record(1, 0, 500, 700))
+    assert starts(lapis_sim.run(".")) == {"1": 0}
+    assert lapis_sim.forecast(".", draws=1, backtest=0).summary["jobs_waiting"] == 1

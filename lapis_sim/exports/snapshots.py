@@ -65,17 +65,17 @@ def _has_jobs(path: Path) -> bool:
 
 def choose_of_slurm(starts: Starts, found: Findings) -> None:
     """The last queue, and the usage that is nearest to it."""
-    queues, shares = {}, {}
-    for path, start in starts.items():
+    shares = {path: dated_above(start, None) for path, start in starts.items() if is_sshare(start)}
+    queues = {path: (0.0, False) for path, start in starts.items() if is_squeue(start)}
+    has_choice = len(queues) > 1 or not all(map(isnan, shares.values()))
+    for path in list(queues) if has_choice else ():  # else reading it would tell nothing
         try:
-            if is_squeue(start):
-                squeue = Squeue(path, None)
-                times = squeue.instant(), squeue.last_time(), 0.0
-                queues[path] = next(t for t in times if not isnan(t)), squeue.has("ncpus")
-            elif is_sshare(start):
-                shares[path] = dated_above(start, None)
+            squeue = Squeue(path, None)
+            times = squeue.instant(), squeue.last_time(), 0.0
+            queues[path] = next(time for time in times if not isnan(time)), squeue.has("ncpus")
         except InputError as error:
             found.left[path] = str(error).removeprefix(str(path)).lstrip(",: ")
+            del queues[path]
     found.left |= dict.fromkeys(shares, "the usage at a moment whose queue is not here")
     found.left |= dict.fromkeys(queues, "the queue at another moment, or in another layout")
     if queues:

@@ -120,11 +120,9 @@ def _add_open(
     ends = [end for index, end in enumerate(times.ends) if index not in unended]
     reached = [times.starts[index] + took[index] for index in unended]
     stamps = (t for t in (*times.submits, *ends, *reached) if 0 < t <= bounds.TIME)
-    jobs.numbers |= {
-        "open": [1.0 if index in unended else nan for index in range(len(batch))],
-        "queued": times.submits,
-        "seen": [max(stamps, default=0.0)] * len(batch),
-    }
+    jobs.numbers |= {"queued": times.submits, "seen": [max(stamps, default=0.0)] * len(batch)}
+    if unended:
+        jobs.numbers["open"] = [1.0 if index in unended else nan for index in range(len(batch))]
     running = unended - jobs.may_not_have_run
     jobs.labels["hosts"] = [text * (i in running) for i, text in enumerate(batch.texts("NodeList"))]
 
@@ -141,8 +139,7 @@ def _add_removals(
     for index in jobs.may_not_have_run - set(open_ended):
         removals[index] = times.ends[index] - arrivals[index] if times.ends[index] > 0 else inf
     for index in jobs.may_not_have_run:
-        # No task of an array is eligible while its throttle is full.
-        if _is_ineligible(batch, times, index) and "%" not in jobs.ids[index]:
+        if _is_ineligible(batch, times, index):
             holds[index] = inf
         elif times.eligible[index] > arrivals[index]:
             holds[index] = times.eligible[index] - arrivals[index]

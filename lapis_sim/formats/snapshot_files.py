@@ -27,9 +27,11 @@ class SnapshotFiles:
 def sort_snapshot(paths: Iterable[str]) -> SnapshotFiles:
     found, origins = SnapshotFiles(), set()
     for path in map(Path, dict.fromkeys(paths)):
-        if path.is_dir():
-            advice = "to use a folder's, give it as the scenario with workload.snapshot=true"
-            raise InputError(f"workload.snapshot takes files, and {path} is a folder; {advice}")
+        if path.is_dir() or (path.name.lower() == "true" and not path.exists()):
+            raise InputError(
+                "workload.snapshot takes files; it may be `true` only where the scenario itself "
+                "is a folder of exports"
+            )
         start = start_of(path)
         if start.strip() in ("", "[]", "[\n]"):  # condor_q, of an empty queue
             continue

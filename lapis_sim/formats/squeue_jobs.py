@@ -57,6 +57,8 @@ _SWITCHES = {
     ("requeue", "0"): "--no-requeue",
 }
 _BATCH = 1024
+#: squeue may take so many seconds to print its rows
+_LISTING = 10.0
 
 
 def dated_above(start: str, zone: tzinfo | None) -> float:
@@ -149,8 +151,7 @@ class Squeue:
     def _row(self, job: Listed, instant: float) -> list[str]:
         fields = job.fields
         runs, waits = fields["state"] in _ON_NODES, fields["state"] in _WAITING
-        start = instant - self._read(job, "time", to_seconds)
-        start = min(_first(self._time(job, "start_time"), start, instant), instant) if runs else nan
+        start = self._start(job, instant) if runs else nan
         submit = _first(self._time(job, "submit"), start, instant)
         eligible = self._eligible(job, submit) if waits else self._time(job, "eligible_time")
         nodes = _first(self._read(job, "nodes", lambda text: to_amount(text.partition("-")[0])), 1)
@@ -171,6 +172,18 @@ class Squeue:
             "1" * is_in_doubt,
         )
         return [*(fields.get(name, "") for name in _PLAIN.values()), *derived]
+
+    def _start(self, job: Listed, instant: float) -> float:
+        """That of a job that was suspended is put later by that time."""
+        stated, shifted = (
+            self._time(job, "start_time"),
+            instant - self._read(job, "time", to_seconds),
+        )
+        return (
+            shifted
+            if shifted > stated + _LISTING
+            else min(_first(stated, shifted, instant), instant)
+        )
 
     def _eligible(self, job: Listed, submit: float) -> float:
         """NaN if it was not, and infinite if it was held."""

@@ -77,6 +77,9 @@ def _split_arrays(trace: Trace) -> None:
         if stated := [throttles[row] for row in rows if throttles[row] > 0]:
             _throttle(trace, rows, number, max(stated))
             trace.retract("jobs_with_array_throttle_not_applied", rows)
+            # No task is eligible while the throttle is full.
+            if any(trace.number("recorded_start", row) > 0 for row in rows):
+                trace.enter("recorded_hold", dict.fromkeys(rows, nan))
 
 
 def _throttle(trace: Trace, rows: Iterable[int], number: float, most: float) -> None:
@@ -130,6 +133,7 @@ def _materialise(trace: Trace) -> None:
         if (member := trace.members.get(places[row])) and member.is_factory:
             factories[member.schedd, member.cluster].append(row)
     copies: list[tuple[int, int]] = []
+    known = {member[:3] for member in trace.members.values()}
     for number, rows in enumerate(factories.values(), int(new_number(trace, "array"))):
         last = max(rows, key=lambda row: trace.members[places[row]].proc)
         member = trace.members[places[last]]
@@ -138,7 +142,8 @@ def _materialise(trace: Trace) -> None:
             cause = f"its factory would bring the queue above {_MOST_UNMADE:,} jobs"
             raise InputError(f"job {trace.ids[last]}: {cause}")
         if 0 <= first < end < inf:
-            copies += [(last, proc) for proc in range(int(first), int(end))]
+            procs = range(int(first), int(end))
+            copies += [(last, n) for n in procs if (*member[:2], n) not in known]
         if member.most_queued < inf:
             _throttle(trace, rows, number, member.most_queued)
         if member.most_idle == inf:
