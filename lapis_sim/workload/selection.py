@@ -98,7 +98,7 @@ def _zone(settings: Workload) -> tzinfo | None:
 
 def make_ready(trace: Trace, settings: Workload, random: RandomStreams) -> Trace:
     """Turns a record into the jobs of a run."""
-    _select(trace, settings)
+    select(trace, settings)
     if settings.growth is not None:
         from lapis_sim.workload.resampling import resample
 
@@ -145,7 +145,8 @@ def _follow_dependencies(trace: Trace, follows: bool) -> None:
         trace.numbers.pop("begin", None)  # the arrival at the recorded eligibility includes it
 
 
-def _select(trace: Trace, settings: Workload) -> None:
+def select(trace: Trace, settings: Workload) -> None:
+    """Sorts by submit, and keeps the jobs of the anchor, the count and the slice."""
     submit = trace.column("submit")
     rows: Sequence[int] = range(len(trace))
     if not all(map(le, submit, islice(submit, 1, None))):

@@ -363,7 +363,7 @@ class BackfillScheduler(JobScheduler):
         if not roomy:
             return None
         line = self._line_of(job)
-        head = next(iter(line))
+        head = self._first_of(job, line)
         if self.depth < inf and job not in islice(line, int(self.depth + self.window)):
             return Hindrance("there was room, but it lay beyond the backfill depth")
         if self.window > 1:
@@ -371,6 +371,10 @@ class BackfillScheduler(JobScheduler):
         if head is job or head in self._parts.heterogeneous.waiting_with(job):
             return super().hindrance(job, roomy)
         return self._in_the_way(job, head)
+
+    def _first_of(self, job: Job, line: Collection[Job]) -> Job:
+        """The head of the job's line."""
+        return next(iter(line))
 
     def _line_of(self, job: Job) -> Collection[Job]:
         return self._waiting if self._lines is None else self._lines.of(job)

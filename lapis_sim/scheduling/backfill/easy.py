@@ -40,12 +40,12 @@ class EasyScheduler(BackfillScheduler):
         self._lanes = {}
 
     def on_job_queued(self, job: Job) -> bool:
-        if self._lanes and (lanes := self._lanes.get(_section(job))):
+        if self._lanes and (lanes := self._lanes.get(section_of(job))):
             lanes.add(job)
         return BackfillScheduler.on_job_queued(self, job)
 
     def on_job_dequeued(self, job: Job) -> None:
-        if self._lanes and (lanes := self._lanes.get(_section(job))):
+        if self._lanes and (lanes := self._lanes.get(section_of(job))):
             lanes.remove(job)
         BackfillScheduler.on_job_dequeued(self, job)
 
@@ -103,10 +103,10 @@ class EasyScheduler(BackfillScheduler):
             reach = None if self.depth == inf else int(self.depth + self.window)
             others = [*front[1:], *(job for job in islice(line, reach) if job not in front)]
             behind = others if self.depth == inf else others[: int(self.depth)]
-        elif len(line) > LONG_QUEUE // 2 and (lanes := self._lanes_of(line, _section(front[0]))):
+        elif len(line) > LONG_QUEUE // 2 and (lanes := self._lanes_of(line, section_of(front[0]))):
             return lanes.candidates(gap)
         if self._lanes:
-            self._lanes.pop(_section(front[0]), None)
+            self._lanes.pop(section_of(front[0]), None)
         free = gap.free
         jobs = [job for job in behind if job.cores <= free]
         if self._reorders and len(jobs) > 1:
@@ -133,5 +133,5 @@ class EasyScheduler(BackfillScheduler):
         return self._lanes[section]
 
 
-def _section(job: Job) -> int:
+def section_of(job: Job) -> int:
     return job.conditions.section if job.conditions else 0
