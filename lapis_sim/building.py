@@ -11,6 +11,7 @@ import msgspec
 from lapis_sim.engine.clock import Process
 from lapis_sim.engine.events import Event, repeat
 from lapis_sim.engine.streams import RandomStreams
+from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.pool_files import Configure
 from lapis_sim.formats.trace_files import open_traces
 from lapis_sim.formats.traces import TraceCache
@@ -64,7 +65,7 @@ class Setup:
         self._findings = findings
         if not (scenario.workload.files or scenario.workload.snapshot):
             raise InputError("there are no jobs: give --jobs FILE, or workload.files in a scenario")
-        self.trace_files = files = open_traces(scenario.workload.files, scenario.workload.columns)
+        self.trace_files = files = self._open_traces(scenario.workload)
         #: What Python code added to the run, which `scenario.toml` therefore lacks
         self._added: list[str] = []
         self._warnings: list[str] = []
@@ -128,6 +129,9 @@ class Setup:
         self._is_closed = self._is_advancing = False
         for event in scenario.events:
             self._add_scenario_event(event)
+
+    def _open_traces(self, workload: Workload) -> list[TraceFile]:
+        return open_traces(workload.files, workload.columns)
 
     def _load_trace(self, workload: Workload, traces: TraceCache | None) -> Trace:
         return load_trace(self.trace_files, workload, RandomStreams(self.scenario.seed), traces)

@@ -183,10 +183,14 @@ class Simulator(Setup):
     def _advance(
         self, time: float, to_decision: bool = False, overwrite: bool = False
     ) -> str | None:
+        with rare_collections(), on_interrupt(self.interrupt):
+            return self._move_on(time, to_decision, overwrite)
+
+    def _move_on(self, time: float, to_decision: bool, overwrite: bool = False) -> str | None:
         if self._is_advancing:
             raise RuntimeError("a run cannot be advanced from within itself")
         resources = self.prepare()
-        with self._entered(), rare_collections(), on_interrupt(self.interrupt):
+        with self._entered():
             self._is_advancing, self.scheduler.stops_at_decision = True, to_decision
             try:
                 if self._opened is None:

@@ -5,8 +5,8 @@ event is a coroutine. `Clock` is that loop with two additions: the events of an 
 phase, and an event can be a plain callback, which costs a fraction of a task.
 """
 
-from collections.abc import Callable, Coroutine, Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
 from heapq import heappop, heappush
 from inspect import CORO_CREATED, getcoroutinestate
 from itertools import chain, count
@@ -159,20 +159,9 @@ class Clock(Loop):
         heappush(self._instants[self.time], [self._turn, callback, True])
         raise _Stopped
 
-    @contextmanager
-    def entered(self) -> Iterator[None]:
+    def entered(self) -> "_Entered":
         """Be usim's current loop. That may be left and entered again, until `close`."""
-        with __USIM_STATE__.assign(self):
-            if self._root is None:
-                self._root = self._hold_scope()
-                self.resume(self._root)
-            try:
-                yield
-            except usim.Concurrent as failures:
-                cause: BaseException = failures
-                while isinstance(cause, usim.Concurrent):
-                    cause = cause.children[0]
-                raise cause from cause.__cause__
+        return _Entered(self)
 
     def close(self) -> None:
         """Close every coroutine, and forget all events."""
@@ -212,6 +201,29 @@ class Clock(Loop):
         if signal is None or signal:  # a revoked signal is false
             self.activity = target
             self._run_coroutine(target, signal)  # type: ignore[arg-type]
+
+
+class _Entered:
+    """No generator, since a run that is stepped by decisions enters its clock for each."""
+
+    __slots__ = ("_clock", "_outer")
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def __enter__(self) -> None:
+        clock = self._clock
+        self._outer, __USIM_STATE__.loop = __USIM_STATE__.loop, clock
+        if clock._root is None:
+            clock._root = clock._hold_scope()
+            clock.resume(clock._root)
+
+    def __exit__(self, kind: object, cause: BaseException | None, traceback: object) -> None:
+        __USIM_STATE__.loop = self._outer
+        if cause is not None and isinstance(cause, usim.Concurrent):
+            while isinstance(cause, usim.Concurrent):
+                cause = cause.children[0]
+            raise cause from cause.__cause__
 
 
 class Alarm:

@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import accumulate
 from math import ceil, nan, trunc
-from operator import neg
+from operator import mul, neg, sub, truediv
 
 from lapis_sim.model.job import REJECTED
 from lapis_sim.recording.tables import floats
@@ -25,7 +26,8 @@ class Intervals:
         self.width = max(self.width, end / bounds.SERIES_ROWS)
         self.end = end
         self.starts = [index * self.width for index in range(ceil(end / self.width))]
-        self.lengths = [min(self.width, end - start) for start in self.starts]
+        width = self.width
+        self.lengths = [end - start if end - start < width else width for start in self.starts]
 
 
 class Level:
@@ -52,24 +54,20 @@ class Level:
         intervals, first = self._intervals, 0
         ordered = sorted(filter(float(intervals.end).__gt__, times))
         for index, end in enumerate([*intervals.starts[1:], intervals.end] if ordered else ()):
-            last = bisect_left(ordered, end, first)
-            self._steps[index] += sign * (last - first)
-            self._moments[index] += sign * sum(ordered[first:last])
-            first = last
+            if (last := bisect_left(ordered, end, first)) > first:
+                self._steps[index] += sign * (last - first)
+                self._moments[index] += sign * sum(ordered[first:last])
+                first = last
         return self
 
     def integrals(self) -> list[float]:
-        level, integrals = 0.0, []
-        intervals = self._intervals
-        for index, length in enumerate(intervals.lengths):
-            level += self._steps[index]
-            before_the_steps = self._moments[index] - self._steps[index] * intervals.starts[index]
-            integrals.append(max(level * length - before_the_steps, 0.0))
-        return integrals
+        intervals, steps = self._intervals, self._steps
+        whole = map(mul, accumulate(steps), intervals.lengths)
+        before_the_steps = map(sub, self._moments, map(mul, steps, intervals.starts))
+        return [0.0 if total < 0 else total for total in map(sub, whole, before_the_steps)]
 
     def means(self) -> list[float]:
-        lengths = self._intervals.lengths
-        return [total / length for total, length in zip(self.integrals(), lengths, strict=True)]
+        return list(map(truediv, self.integrals(), self._intervals.lengths))
 
 
 class Load:

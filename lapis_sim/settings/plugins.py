@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_type_hints
 from zlib import crc32
@@ -140,6 +140,12 @@ class Parameter(NamedTuple):
     default: Any
 
 
+@lru_cache(64)
+def _declared_by(function: Callable[..., Any]) -> tuple[dict[str, Any], list[inspect.Parameter]]:
+    hints = get_type_hints(function, include_extras=True)
+    return hints, list(inspect.signature(function).parameters.values())
+
+
 def parameters(factory: Callable[..., Any], supplied: int) -> dict[str, Parameter]:
     """The settings that a class takes: its keyword arguments after the first `supplied` ones.
 
@@ -155,8 +161,7 @@ def parameters(factory: Callable[..., Any], supplied: int) -> dict[str, Paramete
     for function in functions:
         if not inspect.isfunction(function):
             break
-        hints = get_type_hints(function, include_extras=True)
-        listed = list(inspect.signature(function).parameters.values())
+        hints, listed = _declared_by(function)
         positional = [p for p in listed if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         for parameter in positional[supplied:] + [p for p in listed if p.kind is p.KEYWORD_ONLY]:
             default = parameter.default
