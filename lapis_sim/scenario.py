@@ -52,6 +52,7 @@ _BESIDE_CONFIG = ("userprio", *in_scenario.LISTINGS)
 _SCHEDULER_PATHS: dict[str, Any] = {
     "name": CodeName,
     "estimates": CodeName,
+    **dict.fromkeys(("agent", "observation"), CodeName | None),
     "config": tuple[FilePath, ...] | None,
     **dict.fromkeys(_BESIDE_CONFIG, FilePath | None),
 }

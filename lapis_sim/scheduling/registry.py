@@ -23,6 +23,9 @@ BUILT_IN = {
 }
 #: It needs a scenario's `[grid]`, and is the default where there is one
 GRID = {"grid": "lapis_sim.grid.scheduler:GridScheduler"}
+#: It needs the extra `learning`, and a function to decide
+_AGENT = {"agent": "lapis_sim.learning.agents:AgentScheduler"}
+_NAMED = BUILT_IN | GRID | _AGENT
 #: By the origin of the first trace
 DEFAULTS = {"htcondor": "htcondor"} | dict.fromkeys(("swf", "slurm", "batsim", "table"), "easy")
 
@@ -30,7 +33,7 @@ SchedulerFactory = Callable[..., JobScheduler]
 
 
 def find_scheduler(name: str) -> SchedulerFactory:
-    found: SchedulerFactory = plugins.load(name, "scheduler", BUILT_IN | GRID)
+    found: SchedulerFactory = plugins.load(name, "scheduler", _NAMED)
     if not callable(found) or (isinstance(found, type) and not issubclass(found, JobScheduler)):
         raise InputError(f"the scheduler {name} is not a subclass of lapis_sim.JobScheduler")
     return found
@@ -38,7 +41,7 @@ def find_scheduler(name: str) -> SchedulerFactory:
 
 def name_of(factory: SchedulerFactory) -> str:
     name = plugins.name_of(factory)
-    return next((short for short, full in (BUILT_IN | GRID).items() if full == name), name)
+    return next((short for short, full in _NAMED.items() if full == name), name)
 
 
 def defaults_of(factory: SchedulerFactory) -> dict[str, Any]:
