@@ -1,5 +1,6 @@
 """Builds the parts of a run from a scenario, and takes what Python code adds to them."""
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -28,7 +29,7 @@ from lapis_sim.recording.notes import count_unused_input
 from lapis_sim.running.context import Context
 from lapis_sim.running.monitor import Monitor
 from lapis_sim.running.progress import Progress
-from lapis_sim.scenario import Scenario
+from lapis_sim.scenario import Scenario, build_with_findings
 from lapis_sim.scheduling import registry
 from lapis_sim.scheduling.base import JobScheduler
 from lapis_sim.scheduling.busy_start import BusyStart
@@ -53,14 +54,19 @@ class Setup:
 
     def __init__(
         self,
-        scenario: Scenario,
+        scenario: Scenario | str | os.PathLike[str] | None = None,
         *,
-        scheduler: registry.SchedulerFactory | JobScheduler | None = None,
+        scheduler: str | registry.SchedulerFactory | JobScheduler | None = None,
         monitors: Iterable[Monitor] = (),
         processes: Iterable[ProcessFunction] = (),
         traces: TraceCache | None = None,
         findings: "Findings | None" = None,
+        **flags: Any,
     ) -> None:
+        if isinstance(scheduler, str):
+            flags["scheduler"], scheduler = scheduler, None
+        if flags or not isinstance(scenario, Scenario):
+            scenario, findings = build_with_findings(scenario, **flags)
         self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
         self._findings = findings
         if not (scenario.workload.files or scenario.workload.snapshot):

@@ -35,7 +35,8 @@ from lapis_sim.settings.typed import (
     convert,
     normal_key,
 )
-from lapis_sim.support.errors import InputError
+from lapis_sim.support.copies import MEMORY, held
+from lapis_sim.support.errors import InputError, excerpt
 from lapis_sim.workload.settings import Workload
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ FORMAT = 2
 #: What a study file has beside a scenario
 STUDY_TABLES = ("sweep", "cases", "study")
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+#: A path, a Polars or pandas frame or a list of dictionaries; or a list of those
+Sources = Any
 #: The files that a scheduler takes beside its configuration
 _BESIDE_CONFIG = ("userprio", *in_scenario.LISTINGS)
 #: The scheduler's other settings are checked against its class, when that is known.
@@ -132,9 +134,9 @@ class Scenario(Settings, frozen=True, kw_only=True):
         cls,
         scenario: "Scenario | str | os.PathLike[str] | None" = None,
         *,
-        jobs: Paths = (),
-        pool: Paths = (),
-        dynamic_pool: Paths = (),
+        jobs: Sources = (),
+        pool: Sources = (),
+        dynamic_pool: Sources = (),
         storage: str | os.PathLike[str] | None = None,
         procs: int | None = None,
         scheduler: str | None = None,
@@ -144,6 +146,7 @@ class Scenario(Settings, frozen=True, kw_only=True):
     ) -> "Scenario":
         """What `lapis-sim run` builds from its flags, which override the scenario or folder.
 
+        `jobs`, `pool` and `dynamic_pool` take files, frames and lists of dictionaries.
         `settings` maps dotted keys to values, as `--set` does.
         """
         if _is_folder(scenario):
@@ -155,9 +158,9 @@ class Scenario(Settings, frozen=True, kw_only=True):
         if not isinstance(scenario, Scenario):
             scenario = cls() if scenario is None else cls.load(scenario)
         changes: dict[str, Any] = {}
-        if files := _paths(jobs):
+        if files := paths_of(jobs, "jobs"):
             changes["workload.files"] = files
-        static, dynamic = _paths(pool), _paths(dynamic_pool)
+        static, dynamic = paths_of(pool, "pool"), paths_of(dynamic_pool, "pool")
         replaced = {False: bool(static) or procs is not None, True: bool(dynamic)}
         kept = {
             n: p for n, p in scenario.pools.items() if not replaced[p.dynamic or bool(p.members)]
@@ -270,7 +273,8 @@ def build_with_findings(
     from lapis_sim.exports.folder import read_folder
 
     found = read_folder(Path(scenario))
-    has_history = "workload.files" in found.keys or flags.get("jobs")
+    flags["jobs"] = paths_of(flags.get("jobs", ()), "jobs")
+    has_history = "workload.files" in found.keys or flags["jobs"]
     flags["settings"] = settings = dict(flags.get("settings") or {})
     key = next((key for key in settings if normal_path(key) == SNAPSHOT), None)
     if key and str(settings[key]).lower() in ("true", "false"):
@@ -338,21 +342,24 @@ def _assign(tables: dict[str, Any], key: str, value: Any) -> None:
     _merge(tables, normal_path(key).split("."), value)
 
 
-def _merge(tables: dict[str, Any], path: list[str], value: Any) -> None:
+def _merge(tables: dict[str, Any], path: list[str], value: Any, above: str = "") -> None:
     name, *rest = path
+    value = value if rest else with_copies(above + name, value)
     if not rest and not isinstance(value, Mapping):
         tables[name] = value.isoformat() if isinstance(value, date | time) else value
         return
     if not isinstance(tables.get(name), dict):
         tables[name] = {"name": tables[name]} if name == "scheduler" and name in tables else {}
     if rest:
-        return _merge(tables[name], rest, value)
+        return _merge(tables[name], rest, value, f"{above}{name}.")
     for key, item in value.items():
         spelled = normal_key(key) if name == "scheduler" else key
-        _merge(tables[name], [spelled], item)
+        _merge(tables[name], [spelled], item, f"{above}{name}.")
 
 
 def _without_none(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(MEMORY):
+        return held(value) or value  # so that the tables keep their copies alive
     if isinstance(value, dict):
         return {key: _without_none(item) for key, item in value.items() if item is not None}
     return [_without_none(item) for item in value] if isinstance(value, list | tuple) else value
@@ -366,10 +373,35 @@ def _texts(value: Any) -> Iterator[str]:
         yield value
 
 
-def _paths(paths: Paths) -> list[str]:
-    return [
-        os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-    ]
+def paths_of(sources: Sources, what: str) -> list[str]:
+    """What is in memory is copied as it is now. `what` is "jobs" or "pool"."""
+    if sources is None or isinstance(sources, str | os.PathLike):
+        return [] if sources is None else [os.fspath(sources)]
+    if type(sources) in (list, tuple) and all(isinstance(each, str) for each in sources):
+        return list(sources)
+    from lapis_sim.formats.frames import copy_of, is_frame
+
+    if is_frame(sources) or isinstance(sources, Mapping):
+        return [copy_of(sources, what)]
+    if isinstance(sources, bytes) or not isinstance(sources, Iterable):
+        expected = "a path, a Polars or pandas frame, or a list of dictionaries"
+        raise InputError(f"{what} cannot be {excerpt(sources)}: expected {expected}")
+    items = list(sources)
+    if items and isinstance(items[0], Mapping):
+        return [copy_of(items, what)]
+    return [path for item in items for path in paths_of(item, what)]
+
+
+def with_copies(key: str, value: Any) -> Any:
+    """The value of a dotted key, with a path in place of jobs or a pool that are in memory."""
+    if value is None or isinstance(value, str | int | float | os.PathLike):
+        return value
+    if key == "workload.files":
+        return paths_of(value, "jobs")
+    if re.fullmatch(r"pools\.[^.]+\.file", key):
+        paths = paths_of(value, "pool")
+        return paths[0] if len(paths) == 1 else paths
+    return value
 
 
 def _pools_of(static: list[str], dynamic: list[str], taken: Container[str]) -> dict[str, Any]:

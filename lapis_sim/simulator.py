@@ -41,7 +41,8 @@ class Interrupted(KeyboardInterrupt):
 class Simulator(Setup):
     """One run. Building it reads and checks all input, and `run` or `advance` simulates.
 
-    :param scheduler: a class that takes the place of `scheduler.name`, or a ready scheduler
+    :param scheduler: a name or class in place of `scheduler.name`, or a ready scheduler
+    :param flags: those of `Scenario.build`, such as `jobs` and `procs`
     :param traces: shared by several runs, so that they parse their files once
     :param findings: for the summary, what a folder's files were taken for
     """

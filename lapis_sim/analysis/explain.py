@@ -18,6 +18,7 @@ from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.settings.plugins import built_in_only
 from lapis_sim.simulator import Simulator
+from lapis_sim.support.copies import place
 from lapis_sim.support.errors import InputError, printable
 from lapis_sim.support.units import duration, moment
 
@@ -42,7 +43,8 @@ def explain(
     with nullcontext() if run_code or result.is_own else built_in_only():
         stories = [_story(result, job) for job in jobs.head(_MOST_SHOWN).iter_rows(named=True)]
     stories += [
-        "Job {job_id} ({file}, line {line}) was not simulated: {reason}.".format(**record)
+        f"Job {job_id} ({place(record['file'], record['line'])}) was not simulated: "
+        f"{record['reason']}."
         for record in skipped.head(_MOST_SHOWN).iter_rows(named=True)
     ]
     if not stories:

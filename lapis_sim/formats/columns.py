@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from lapis_sim.support.errors import InputError, excerpt, suggest
 
 #: A plain name, HTCondor's, sacct's, and others that mean the same
-_SYNONYMS = [
+SYNONYMS = [
     line.split()
     for line in (
         "id name JobID job job_id JobNumber",
@@ -42,7 +42,7 @@ def renames(columns: Mapping[str, str], for_sacct: bool = False) -> dict[str, st
     """For the letters of each of the file's columns, the name by which its reader knows it."""
     found: dict[str, str] = {}
     for ours, theirs in columns.items():
-        same = (names for names in _SYNONYMS if letters(ours) in map(letters, names))
+        same = (names for names in SYNONYMS if letters(ours) in map(letters, names))
         name = next((names[1 + for_sacct] for names in same), ours).lower()
         if letters(theirs) in found or name in found.values():
             raise InputError(f"workload.columns gives {ours} or {excerpt(theirs)} twice")
@@ -59,14 +59,14 @@ def with_sacct_names(columns: Mapping[str, str], names: Collection[str]) -> dict
     taken = {*changes.values(), *present - changes.keys() - {"name"}}
     return {
         plain: sacct
-        for plain, condor, sacct, *_ in _SYNONYMS
+        for plain, condor, sacct, *_ in SYNONYMS
         if letters(sacct) in present - changes.keys() and condor.lower() not in taken
     } | dict(columns)
 
 
 def is_htcondors(name: str) -> bool:
     """Whether a name of ours is spelled as HTCondor has it, or has no other spelling."""
-    same = [names for names in _SYNONYMS if letters(name) in map(letters, names)]
+    same = [names for names in SYNONYMS if letters(name) in map(letters, names)]
     return not same or letters(name) == letters(same[0][1])
 
 

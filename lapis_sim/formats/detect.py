@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
+from lapis_sim.formats.column_files import OPENING, read_columns
 from lapis_sim.formats.json_ads import read_json
 from lapis_sim.formats.long_ads import ATTRIBUTE, read_long
 from lapis_sim.formats.records import Batch
@@ -17,6 +18,8 @@ def start_of(path: Path) -> str:
     length = 1 << 16
     with open_text(path) as file:
         start = file.read(length)
+    if start.startswith(OPENING):  # users' text in it must not pass for a sign of another format
+        return OPENING
     return start if len(start) < length or "\n" not in start else start[: start.rindex("\n")]
 
 
@@ -24,6 +27,8 @@ def find_reader(
     path: Path, start: str, known: Collection[str], renames: Mapping[str, str] = {}
 ) -> Reader | None:
     """The reader for JSON, for `-long` ads, or for a table with some of the `known` columns."""
+    if start.startswith(OPENING):
+        return lambda: read_columns(path, known, renames)
     opening = "".join(start[:4096].split())
     if opening.startswith(("[{", "[]", '{"')) or opening == "[":
         return lambda: read_json(path, renames)

@@ -16,14 +16,14 @@ from lapis_sim.support.values import Expression
 _BATCH = 2048
 
 
-def _from_json(cell: Any) -> Any:
+def from_json(cell: Any) -> Any:
     kind = type(cell)
     if kind is str and cell.startswith("/Expr(") and cell.endswith(")/"):
         return Expression(cell[6:-2])
     if kind is list:
-        return list(map(_from_json, cell))
+        return list(map(from_json, cell))
     if kind is dict and b"/Expr(" in msgspec.json.encode(cell):
-        return {name: _from_json(item) for name, item in cell.items()}
+        return {name: from_json(item) for name, item in cell.items()}
     return cell
 
 
@@ -38,7 +38,7 @@ def read_json(path: Path, renames: Mapping[str, str] = {}) -> Iterator[AdBatch]:
     else:
         records = [data]
     line, position, counted = 1, 0, 0
-    syntax = Syntax(_from_json, renames)
+    syntax = Syntax(from_json, renames)
     for first in range(0, len(records), _BATCH):
         lines, ads = [], []
         for record in records[first : first + _BATCH]:

@@ -68,6 +68,11 @@ _UNUSED_REQUESTS = {
 
 
 def find_sacct(path: Path, start: str, columns: Mapping[str, str]) -> TraceFile | None:
+    table = sacct_table(path, start, columns)
+    return None if table is None else sacct_file(path, table.batches)
+
+
+def sacct_table(path: Path, start: str, columns: Mapping[str, str]) -> SacctTable | None:
     table = SacctTable.find(
         path, start, _COLUMNS | _OF_SEVERAL_WORDS, renames(columns, for_sacct=True)
     )
@@ -92,7 +97,7 @@ def find_sacct(path: Path, start: str, columns: Mapping[str, str]) -> TraceFile 
                 f"NAME, or if sacct wrote this, add one of {', '.join(sorted(names))} to --format"
             )
             raise InputError.at(path, table.skip, cause)
-    return sacct_file(path, table.batches)
+    return table
 
 
 def sacct_file(path: Path, read: Reader) -> TraceFile:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from lapis_sim.support import bounds
+from lapis_sim.support.copies import held
 from lapis_sim.support.errors import InputError
 
 #: Small enough for the cells of a block to stay in the processor's cache
@@ -19,6 +20,9 @@ _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\x00": "lzma"}
 @contextmanager
 def open_text(path: Path, errors: str = "backslashreplace") -> Iterator[IO[str]]:
     """Any failure to read, also inside the `with` block, becomes an `InputError`."""
+    if copy := held(path):
+        yield io.TextIOWrapper(io.BytesIO(copy.content), encoding="utf-8")
+        return
     if not path.is_file():
         cause = "is not a regular file; save the data to one" if path.exists() else "no such file"
         raise InputError.at(path, None, cause)

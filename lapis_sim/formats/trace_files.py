@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lapis_sim.formats import condor_jobs
 from lapis_sim.formats.batsim import find_batsim
+from lapis_sim.formats.column_files import OPENING
 from lapis_sim.formats.columns import (
     is_htcondors,
     letters,
@@ -36,6 +37,10 @@ def open_trace(path: Path, columns: Mapping[str, str] = {}) -> TraceFile:
     start = start_of(path)
     if not start.strip():
         raise InputError.at(path, None, "the file is empty")
+    if start == OPENING:
+        from lapis_sim.formats.frame_jobs import open_frame
+
+        return open_frame(path, columns)
     # An SWF header is prose, in which any word may occur.
     data = "\n".join("" if line.lstrip()[:1] == ";" else line for line in start.split("\n"))
     if columns and (mapped := _find_mapped(path, data, columns)):

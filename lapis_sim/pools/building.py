@@ -41,9 +41,8 @@ def read_machines(
         if pools[name].is_controlled or pools[name].init:
             raise InputError(f"pools.{name} has a controller or `init`, so it needs dynamic = true")
         if any(row.count == inf for row in machines[name]):
-            raise InputError(
-                f"{pools[name].file}: a missing Count is unlimited, as only a dynamic pool can be"
-            )
+            cause = "a missing Count is unlimited, as only a dynamic pool can be"
+            raise InputError.at(str(pools[name].file), None, cause)
     at_start = sum(row.count for name in static for row in machines[name])
     if (
         at_start + sum(pools[name].init * len(rows) for name, rows in machines.items())

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from lapis_sim.support.copies import is_copy
 from lapis_sim.support.errors import InputError
 
 #: Written last, so a folder that has it is whole
@@ -20,7 +21,8 @@ def files_of_result(folder: Path) -> list[str]:
     for heading, more in (SUMMARY, ["scenario.toml"]), (_MANIFEST, []):
         with suppress(OSError, ValueError, KeyError, TypeError):
             tables = json.loads((folder / heading).read_bytes())["tables"]
-            return [heading, *more, *(f"{name}.csv" for name in tables if name.isidentifier())]
+            files = [heading, *more, *(f"{name}.csv" for name in tables if name.isidentifier())]
+            return files + [file.name for file in folder.glob("*.json") if is_copy(file)]
     return []
 
 
@@ -45,7 +47,9 @@ def check_target(folder: Path, overwrite: bool, inputs: Collection[Path] = ()) -
     if (folder / SUMMARY).exists():
         if not overwrite:
             raise InputError(f"{folder} holds results already; choose another, or use --overwrite")
-        _refuse_inputs([folder / name for name in files_of_result(folder)], inputs)
+        # A run that reads a saved copy keeps it too.
+        files = [folder / name for name in files_of_result(folder) if not is_copy(name)]
+        _refuse_inputs(files, inputs)
     elif folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} exists and is not an empty folder; choose another")
     parent = next(path for path in (folder, *folder.resolve().parents) if path.exists())

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import tomllib
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ from lapis_sim.results.folder import (
 )
 from lapis_sim.results.printing import summary_text
 from lapis_sim.running.recorder import Columns
+from lapis_sim.support.copies import NAME, Copy, held, hold, is_copy
 from lapis_sim.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -42,6 +44,8 @@ class Result:
         self.folder: Path | None = None
         self._tables = tables
         self._frames: dict[str, pl.DataFrame] = {}
+        #: The copies of jobs and pools from memory, by their paths in the scenario
+        self._copies: dict[str, Copy | Path] = {}
 
     @classmethod
     def of_tables(
@@ -51,7 +55,9 @@ class Result:
             name: {column: column_type(values) for column, values in table.items()}
             for name, table in tables.items()
         }
-        return cls({"format": FORMAT, **summary, "tables": types}, scenario_toml, tables)
+        result = cls({"format": FORMAT, **summary, "tables": types}, scenario_toml, tables)
+        result._copies = {path: _in_memory(path) for path in result._paths_of_copies()}
+        return result
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Result":
@@ -68,7 +74,19 @@ class Result:
         tables = {name: folder / f"{name}.csv" for name in names if name.isidentifier()}
         result = cls({"jobs_removed": 0} | summary, read_text(folder / "scenario.toml"), tables)
         result.folder = folder
+        result._copies = {path: (folder / path).resolve() for path in result._paths_of_copies()}
         return result
+
+    def _paths_of_copies(self) -> list[str]:
+        return [*filter(is_copy, self._paths())] if re.search(NAME, self.scenario_toml) else []
+
+    def _toml_with(self, paths: Mapping[str, object]) -> str:
+        """The scenario, with other paths in place of these."""
+        text = self.scenario_toml
+        for old, new in paths.items():
+            quoted = [json.dumps(str(each), ensure_ascii=False) for each in (old, new)]
+            text = text.replace(quoted[0], quoted[1])
+        return text
 
     def __repr__(self) -> str:
         return summary_text(self.summary)
@@ -77,7 +95,7 @@ class Result:
     def settings(self) -> dict[str, Any]:
         """The scenario's keys, as nested dictionaries."""
         try:
-            return tomllib.loads(self.scenario_toml)
+            return tomllib.loads(self._toml_with(self._copies))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"scenario.toml cannot be read: {error}") from None
 
@@ -89,11 +107,14 @@ class Result:
     @property
     def inputs(self) -> set[Path]:
         """The traces, event logs and pool files of the run."""
+        return set(map(Path, self._paths()))
+
+    def _paths(self) -> list[str]:
         settings = self.settings
         files = [pool.get("file") for pool in settings.get("pools", {}).values()]
         for key in "files", "event_log":
             files += settings.get("workload", {}).get(key, [])
-        return set(map(Path, filter(None, files)))
+        return list(filter(None, files))
 
     @property
     def table_names(self) -> list[str]:
@@ -166,10 +187,19 @@ class Result:
             for name in self._tables:
                 with (draft / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
                     file.writelines(self._text(name))
-            (draft / "scenario.toml").write_text(self.scenario_toml, encoding="utf-8")
+            for copy in self._copies.values():
+                content = copy.read_bytes() if isinstance(copy, Path) else copy.content
+                (draft / Path(copy).name).write_bytes(content)
+            beside = self._toml_with({path: Path(copy).name for path, copy in self._copies.items()})
+            (draft / "scenario.toml").write_text(beside, encoding="utf-8")
             (draft / SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n")
         self.folder = folder
         return folder
+
+
+def _in_memory(path: str) -> Copy:
+    """The folder that a repeated run took its copy from may go before the result is saved."""
+    return held(path) or hold(Path(path).name.partition(".")[0], Path(path).read_bytes())
 
 
 def read_table(name: str, table: Columns | Path, kinds: Mapping[str, str]) -> "pl.DataFrame":

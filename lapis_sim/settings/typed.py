@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from lapis_sim.support import bounds
+from lapis_sim.support.copies import MEMORY, held
 from lapis_sim.support.errors import InputError, excerpt, suggest
 from lapis_sim.support.units import to_unit
 
@@ -144,6 +145,12 @@ def _convert_scalar(value: Any, kind: Any, key: str, folder: Path) -> Any:
     if get_origin(kind) is Annotated:
         plain, *notes = get_args(kind)
         extra = next((note.extra for note in notes if getattr(note, "extra", None)), {})
+    if extra.get("path") == "file" and isinstance(value, str) and value.startswith(MEMORY):
+        if copy := held(value):
+            return copy
+        raise InputError(
+            f"{key} was in the memory of another process; use a saved result's scenario.toml"
+        )
     given = value
     try:
         if get_origin(plain) is Literal:

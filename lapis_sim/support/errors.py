@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable
 
+from lapis_sim.support.copies import place
+
 
 class LapisError(Exception):
     """A problem with a cause that the message names; shown without a traceback."""
@@ -13,7 +15,7 @@ class InputError(LapisError, ValueError):
 
     @classmethod
     def at(cls, path: str | os.PathLike[str], line: int | None, cause: str) -> "InputError":
-        return cls(f"{path}: {cause}" if line is None else f"{path}, line {line}: {cause}")
+        return cls(f"{place(path, line)}: {cause}")
 
 
 class PolicyError(LapisError):

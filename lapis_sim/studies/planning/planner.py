@@ -27,7 +27,7 @@ _USUAL = ("mean_waiting_time", "p95_waiting_time", "utilisation")
 
 
 def plan(
-    scenario: Scenario | str | os.PathLike[str],
+    scenario: Scenario | str | os.PathLike[str] | None = None,
     key: str | None = None,
     goal: str | Iterable[str] = (),
     *,
@@ -39,8 +39,9 @@ def plan(
     checks: int | None = None,
     workers: int | None = None,
     dask: Any = None,
-    scheduler: SchedulerFactory | None = None,
+    scheduler: str | SchedulerFactory | None = None,
     on_trial: Callable[[Trial], None] | None = None,
+    **flags: Any,
 ) -> Plan:
     """`lapis-sim plan`, from Python: the least value of `key`, or the cheapest mix of `offers`.
 
@@ -49,7 +50,9 @@ def plan(
     :param neighbours: so many steps to each side of the answer are tried too
     :param checks: the most runs to spend on what could still be cheaper; 100 for offers, else 0
     :param dask: a client, or a scheduler's address
+    :param flags: those of `Scenario.build`, such as `jobs` and `pool`
     """
+    name, factory = (scheduler, None) if isinstance(scheduler, str) else (None, scheduler)
     goals = [Goal.parse(text) for text in ([goal] if isinstance(goal, str) else goal)]
     if not goals or (key is None) == (offers is None):
         raise InputError("a plan needs a goal, and either a key to vary or offers")
@@ -58,12 +61,15 @@ def plan(
     check_workers(workers, dask)
     reach: int = convert(neighbours, Count, "neighbours")
     runs: int = convert(_CHECKS * (key is None) if checks is None else checks, Count, "checks")
-    base, traces = with_classes_of(goals, Scenario.build(scenario)), TraceCache()
+    base, traces = (
+        with_classes_of(goals, Scenario.build(scenario, scheduler=name, **flags)),
+        TraceCache(),
+    )
     if base.monitoring.differing():
         raise InputError("[monitoring] follows a single run; remove it to plan")
 
     def built(scenario: Scenario) -> Simulator:
-        return Simulator(scenario, scheduler=scheduler, traces=traces)
+        return Simulator(scenario, scheduler=factory, traces=traces)
 
     space: OneKey | Mixes
     if key is None:
@@ -75,7 +81,7 @@ def plan(
         sample = built(space.scenario((1,) * len(space.axes)))
         refuse_empty_classes(goals, sample.context.trace, base)
     with ExitStack() as stack:
-        runner = Runner(space.scenario, scheduler, open_executor(workers, dask, stack))
+        runner = Runner(space.scenario, factory, open_executor(workers, dask, stack))
         planner = _Planner(Plan(key, goals), space, runner, on_trial)
         best = planner.find(reach, runs)
     if best is not None:

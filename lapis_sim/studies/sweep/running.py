@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -25,25 +26,26 @@ from lapis_sim.support.process_state import rare_collections
 
 
 def sweep(
-    study: Scenario | str | os.PathLike[str],
+    study: Scenario | str | os.PathLike[str] | None = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
     *,
     out: str | os.PathLike[str],
     cases: Mapping[str, Mapping[str, Any]] | None = None,
     workers: int | None = None,
     dask: Any = None,
-    **settings: Any,
+    **keys: Any,
 ) -> SweepResult:
     """`lapis-sim sweep`, from Python.
 
     :param study: a study file; or a scenario or its file, with the rest given here
     :param dask: a client, or a scheduler's address
-    :param settings: the keys of `[study]`
+    :param keys: the keys of `[study]`, and the flags of `Scenario.build`, such as `jobs`
     """
-    if isinstance(study, Scenario) or grid or cases:
-        planned = Study(Scenario.build(study), grid, cases, settings)
+    flags = {name: keys.pop(name) for name in signature(Scenario.build).parameters if name in keys}
+    if study is None or isinstance(study, Scenario) or grid or cases:
+        planned = Study(Scenario.build(study, **flags), grid, cases, keys)
     else:
-        planned = Study.load(study, **settings)
+        planned = Study.load(study, flags, **keys)
     check_workers(workers, dask)
     store = Store(Path(out))
     run = _Sweep(planned, store)

@@ -13,12 +13,12 @@ from lapis_sim.formats.csv_out import csv_text
 from lapis_sim.formats.text import read_text
 from lapis_sim.results.folder import SUMMARY, check_target, write_files
 from lapis_sim.results.result import Result, read_table
+from lapis_sim.studies.sweep.task import Outcome, map_texts
+from lapis_sim.support.copies import MEMORY, Copy
 from lapis_sim.support.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from lapis_sim.studies.sweep.task import Outcome
 
 FORMAT = 1
 MANIFEST = "sweep.json"
@@ -72,7 +72,7 @@ class Store:
         record = self.record(key)
         return has_tables and record["status"] == "done" and not record.get("doubt")
 
-    def keep(self, key: str, settings: Row, outcome: "Outcome") -> None:
+    def keep(self, key: str, settings: Row, outcome: Outcome) -> None:
         if (tables := self.folder / "runs" / key).exists():
             shutil.rmtree(tables, ignore_errors=True)
         if outcome.files:
@@ -83,10 +83,19 @@ class Store:
             "error": outcome.error,
             "traceback": outcome.trace,
             "doubt": outcome.doubt,
-            "scenario": settings,
+            "scenario": map_texts(settings, self._saved),
             "summary": outcome.summary,
         }
         write_files({self.folder / "points" / f"{key}.json": [json.dumps(record)]}, overwrite=True)
+
+    def _saved(self, text: str) -> str:
+        """Jobs and pools from memory are written once, and named by their path in the folder."""
+        if not isinstance(text, Copy):
+            return text
+        name = f"inputs/{text.removeprefix(MEMORY)}"
+        if not (self.folder / name).exists():
+            write_files({self.folder / name: text.content})
+        return name
 
     def write_table(self, name: str, types: dict[str, str], rows: Iterable[Row]) -> None:
         def pieces(rows: Iterator[Row]) -> Iterator[str]:

@@ -11,9 +11,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from lapis_sim.scenario import STUDY_TABLES, Scenario, normal_path, read_toml
+from lapis_sim.scenario import STUDY_TABLES, Scenario, normal_path, read_toml, with_copies
 from lapis_sim.settings.typed import PositiveCount, Settings, convert, normal_key
 from lapis_sim.support import bounds
+from lapis_sim.support.copies import MEMORY, Copy
 from lapis_sim.support.errors import InputError, suggest
 
 #: Keys whose values repeat a case, and are no cases themselves
@@ -61,7 +62,10 @@ class Study:
         self._scenario, self._folder = scenario, folder
         self.settings: StudySettings = convert(settings or {}, StudySettings, "study")
         listed: dict[str, Any] = convert(cases or {}, dict[str, dict[str, Any]], "cases")
-        self._cases = {name: dict(_dotted(keys)) for name, keys in listed.items()}
+        self._cases = {
+            name: {key: with_copies(key, value) for key, value in _dotted(keys)}
+            for name, keys in listed.items()
+        }
         self.axes: dict[str, list[Any]] = {"case": list(self._cases)} if cases else {}
         for key, values in _dotted(convert(grid or {}, dict[str, Any], "sweep")):
             self._add_axis(key, values)
@@ -77,14 +81,16 @@ class Study:
         self.baseline: dict[str, Any] = self._baseline()
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **overrides: Any) -> "Study":
-        """The overrides take the place of keys of `[study]`."""
+    def load(
+        cls, path: str | os.PathLike[str], flags: Mapping[str, Any] = {}, **overrides: Any
+    ) -> "Study":
+        """`flags` are those of `Scenario.build`, and `overrides` keys of `[study]`."""
         path = Path(path)
         if path.is_dir():
             raise InputError(f"{path} is a folder; run it, and add [sweep] to its scenario.toml")
         tables = {normal_key(name): table for name, table in read_toml(path).items()}
         grid, cases, settings = map(tables.get, STUDY_TABLES)
-        scenario = Scenario.load(path, ignore=STUDY_TABLES)
+        scenario = Scenario.build(Scenario.load(path, ignore=STUDY_TABLES), **flags)
         try:
             settings = convert(settings or {}, dict[str, Any], "study") | overrides
             return cls(scenario, grid, cases, settings, path.parent)
@@ -99,7 +105,7 @@ class Study:
         if isinstance(values, str) or not isinstance(values, Sequence) or not values:
             raise InputError(f"sweep: {key} takes a list of one or more values")
         _refuse_size(len(values))
-        self.axes[key] = list(values)
+        self.axes[key] = values = [with_copies(key, value) for value in values]
         if len({label(value) for value in values}) < len(values):
             hint = "; classes go by their __name__" * any(map(callable, values))
             raise InputError(f"sweep: {key} lists a value twice{hint}")
@@ -151,6 +157,10 @@ def label(value: Any) -> Any:
     """A swept value, as a table's cell."""
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, Copy):
+        return value.removeprefix(MEMORY)
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Copy):
+        return label(value[0])
     if isinstance(value, str | int | float):
         return value
     if isinstance(value, list | tuple | Mapping):
@@ -169,7 +179,7 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
     """A dotted key that lacks its quotes is a nested table in TOML."""
     for name, value in table.items():
         key = prefix + name
-        if isinstance(value, Mapping) and value:
+        if isinstance(value, Mapping) and value and normal_path(key) != "workload.files":
             yield from _dotted(value, f"{key}.")
         else:
             values = value if isinstance(value, list) else [value]
