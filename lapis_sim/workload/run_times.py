@@ -1,15 +1,17 @@
 """Run times for the jobs that have not ended, from what like jobs did."""
 
-from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator
-from itertools import chain, islice
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from math import isnan
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lapis_sim.model.past import Past
 from lapis_sim.model.trace import Trace
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
+from lapis_sim.support.memo import Memo
 from lapis_sim.workload.removed import SHORTEST
 
 if TYPE_CHECKING:
@@ -17,71 +19,115 @@ if TYPE_CHECKING:
 
 #: The attributes that name what a job does
 NAMES = ("jobname", "cmd")
-#: So many of the jobs that ended last are looked at, and so many of each kind
-_LOOKED_AT, _OF_A_KIND = 5000, 200
-#: The chance that a like job is taken, and not one that ended before it
-_RECENCY = 0.2
-#: The chance that a kind is passed over for a wider one, with one like job; half that with two
-_DOUBT = 0.25
-
-#: A job's run time, and its limit or 0
-_Run = tuple[float, float]
-
-
-def _limit(trace: Trace, row: int) -> float:
-    limit = trace.number("limit", row)
-    return limit if 0 < limit <= bounds.TIME else 0.0
+#: The jobs that ended last lend their run times: so many of the owner's, and of everybody's
+_OWN, _OTHERS = 100, 200
+#: The owner's last job weighs 1 if it was just the same, and the job so many before it a half
+_HALF_AFTER = 8
+#: What is left of that weight with another limit, size or name
+_OTHER_LIMIT, _OTHER_SIZE, _OTHER_NAME = 0.2, 0.5, 0.3
+#: The weight of everybody's jobs together, and that of any time up to the limit
+_OF_OTHERS, _OF_ANY = 0.5, 0.02
+#: The chance that a job is as short or as long as its likes in the same draw
+_TOGETHER = 0.5
 
 
-def _kinds(trace: Trace, rows: Iterable[int]) -> Iterator[list[Hashable]]:
-    """For each job, from its closest likes to all jobs."""
-    names = [column for column in map(trace.attribute, NAMES) if column]
+class _Kind(NamedTuple):
+    owner: str
+    #: 0 if it has none
+    limit: float
+    cores: float
+    name: str
+
+
+class _Times(NamedTuple):
+    """In rising order, with the sums of the weights before each, and of all."""
+
+    times: Sequence[float]
+    sums: Sequence[float]
+
+
+def _kinds(trace: Trace, rows: Iterable[int]) -> Iterator[_Kind]:
+    names, numbers = next(filter(None, map(trace.attribute, NAMES)), None), trace.numbers
+    limits = trace.column("limit")
     for row in rows:
-        owner, limit, cores = trace.owners[row], _limit(trace, row), trace.numbers["cores"][row]
-        kinds: list[Hashable] = [(owner, limit, cores), (owner, limit), owner, limit, None]
-        yield [(owner, limit, cores, str(names[0][row])), *kinds] if names else kinds
+        limit = limits[row] if 0 < limits[row] <= bounds.TIME else 0.0
+        yield _Kind(trace.owners[row], limit, numbers["cores"][row], str(names and names[row]))
+
+
+def _nearness(one: float, other: float) -> float:
+    return 1.0 if one == other else min(one, other) / max(one, other) or 0.1
+
+
+def _scaled(time: float, lender: _Kind, limit: float) -> float:
+    """A job with another limit lends the part of it that it used."""
+    if not limit or lender.limit == limit:
+        return time
+    return min(time * limit / lender.limit if lender.limit else time, limit)
 
 
 class LikeJobs:
-    """The runs that had ended by a busy start. Of each kind, the latest is first."""
+    """The runs that had ended by a busy start, and how much each tells of a job."""
 
     def __init__(self, past: Past | None) -> None:
-        self._runs: defaultdict[Hashable, deque[_Run]] = defaultdict(deque)
-        if past:
-            jobs, rows = past.jobs, past.ended()[: -_LOOKED_AT - 1 : -1]
-            for row, kinds in zip(rows, _kinds(jobs, rows), strict=True):
-                run = jobs.numbers["runtime"][row], _limit(jobs, row)
-                for kind in kinds:
-                    if len(self._runs[kind]) < _OF_A_KIND:
-                        self._runs[kind].append(run)
+        self._jobs, ended = (past.jobs, past.ended()) if past else (Trace(), [])
+        by_owner: defaultdict[str, list[int]] = defaultdict(list)
+        for row in reversed(ended):
+            by_owner[self._jobs.owners[row]].append(row)
+        self._all = self._runs(ended[-_OTHERS:])
+        #: The latest first
+        self._own: Memo[str, list[tuple[_Kind, float]]] = Memo(
+            lambda owner: self._runs(by_owner[owner][:_OWN])
+        )
+        self._times: Memo[_Kind, _Times] = Memo(self._weigh)
+
+    def _runs(self, rows: list[int]) -> list[tuple[_Kind, float]]:
+        times = (self._jobs.numbers["runtime"][row] for row in rows)
+        return list(zip(_kinds(self._jobs, rows), times, strict=True))
+
+    def _weigh(self, kind: _Kind) -> _Times:
+        _, limit, cores, name = kind
+        weighed = []
+        for age, (lender, time) in enumerate(self._own[kind.owner]):
+            weight = _HALF_AFTER / (age + _HALF_AFTER)
+            if lender.limit != limit:
+                weight *= _OTHER_LIMIT * _nearness(lender.limit, limit) ** 0.5
+            if lender.cores != cores:
+                weight *= _OTHER_SIZE * _nearness(lender.cores, cores) ** 0.25
+            weight *= 1 if lender.name == name else _OTHER_NAME
+            weighed.append((_scaled(time, lender, limit), weight))
+        weights = [
+            _nearness(lender.limit, limit) * _nearness(lender.cores, cores) ** 0.5
+            for lender, _ in self._all
+        ]
+        scale = _OF_OTHERS / (sum(weights) or 1)
+        for (lender, time), weight in zip(self._all, weights, strict=True):
+            weighed.append((_scaled(time, lender, limit), weight * scale))
+        weighed.sort()
+        return _Times([t for t, _ in weighed], [0.0, *accumulate(w for _, w in weighed)])
 
     def draw(self, trace: Trace, random: "Random") -> list[int]:
-        """Gives each job without a run time one, and returns their rows.
-
-        A drawn run is itself a like job for the next, so a user's jobs are short or long together.
-        """
-        rows, drawn = _unknown(trace), defaultdict[Hashable, deque[_Run]](deque)
-        for row, kinds in zip(rows, _kinds(trace, rows), strict=True):
-            limit, ran = _limit(trace, row), max(0.0, trace.number("ran_before", row))
-            for kind in kinds:
-                runs = chain(islice(drawn[kind], 2), self._runs.get(kind, ()))
-                if time := _pick(_scaled(runs, limit, ran), random, is_last=kind is None):
-                    break
+        """Gives each job without a run time one that is longer than it has run. Returns them."""
+        rows, common = _unknown(trace), Memo[_Kind, float](lambda kind: random.random())
+        for row, kind in zip(rows, _kinds(trace, rows), strict=True):
+            ran, (times, sums) = max(0.0, trace.number("ran_before", row)), self._times[kind]
+            share = common[kind] if random.random() < _TOGETHER else random.random()
+            shorter = sums[bisect_right(times, ran)]
+            longer = sums[-1] - shorter
+            if random.random() * (longer + _OF_ANY * (kind.limit > ran)) >= longer:
+                time = _without_likes(trace, row, kind.limit, ran, share)
             else:
-                time = _without_likes(trace, row, limit, ran, random.random())
+                time = times[min(bisect_right(sums, shorter + share * longer), len(times)) - 1]
             trace.numbers["runtime"][row] = time
-            drawn[kinds[0]].appendleft((time, limit))
         return rows
 
     def give_limits(self, trace: Trace) -> None:
-        """Each job without a run time runs to its limit, or else as long as its longest like."""
+        """Each job without a run time runs to its limit, or else as long as the longest lender."""
         rows = _unknown(trace)
-        for row, kinds in zip(rows, _kinds(trace, rows), strict=True):
-            time, ran = _limit(trace, row), max(0.0, trace.number("ran_before", row))
-            for kind in kinds if not time else ():
-                if time := max(_scaled(self._runs.get(kind, ()), 0, ran), default=0):
-                    break
-            time = time or _without_likes(trace, row, 0.0, ran, 1.0)
+        for row, kind in zip(rows, _kinds(trace, rows), strict=True):
+            ran = max(0.0, trace.number("ran_before", row))
+            time = kind.limit or max(self._times[kind].times, default=0.0)
+            if not kind.limit and time <= ran:
+                time = _without_likes(trace, row, 0.0, ran, 1.0)
             trace.numbers["runtime"][row] = max(time, ran + SHORTEST)
 
 
@@ -89,30 +135,11 @@ def _unknown(trace: Trace) -> list[int]:
     return [row for row, time in enumerate(trace.numbers["runtime"]) if isnan(time)]
 
 
-def _scaled(runs: Iterable[_Run], limit: float, ran: float) -> Iterator[float]:
-    """A job with another limit lends the part of it that it used. Only longer runs count."""
-    for time, own in runs:
-        if limit and own != limit:
-            time = min(time * limit / own if own else time, limit)
-        if time > ran:
-            yield time
-
-
-def _pick(times: Iterator[float], random: "Random", is_last: bool) -> float | None:
-    place = 0
-    while random.random() > _RECENCY:
-        place += 1
-    seen = list(islice(times, max(place + 1, 8)))
-    if not seen or (not is_last and random.random() < _DOUBT / len(seen)):
-        return None
-    return seen[place % len(seen)]
-
-
-def _without_likes(trace: Trace, row: int, limit: float, ran: float, part: float) -> float:
+def _without_likes(trace: Trace, row: int, limit: float, ran: float, share: float) -> float:
     """Anywhere up to its limit, or else up to twice its age."""
     if not (limit or ran):
         raise InputError(
             f"job {trace.ids[row]} has not ended and has no limit, and no job has ended before it; "
             "give a history, from which its run time can be drawn"
         )
-    return ran + max(part * (limit - ran if limit > ran else ran), SHORTEST)
+    return ran + max(share * (limit - ran if limit > ran else ran), SHORTEST)
