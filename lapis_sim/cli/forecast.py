@@ -16,6 +16,7 @@ from lapis_sim.cli.options import PATH, parse_settings, scenario_options
 @click.option("--at", metavar="TIME", help="A past instant: a date, or the trace's own seconds.")
 @click.option("--draws", type=int, metavar="N", help="Simulate so many futures.")
 @click.option("--backtest", type=int, metavar="N", help="Try the band at so many past instants.")
+@click.option("--effort", default=1.0, metavar="FACTOR", help="On the time that it may take.")
 @click.option("--out", type=PATH, metavar="DIR", help="The folder [results/forecast-N].")
 @click.option("--overwrite", is_flag=True, help="Replace the results in that folder.")
 def forecast(settings: tuple[str, ...], out: Path | None, **flags: Any) -> None:

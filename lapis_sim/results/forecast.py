@@ -30,6 +30,11 @@ class Forecast(Result):
         if summary["jobs_waiting"]:
             rows += [("Scheduler", f"{summary['scheduler']}, in {summary['draws']:,} draws")]
             rows += [*self._starts(), ("Back-test", self._accuracy())]
+            factors = f"{summary['low_factor']:.2g} and {summary['high_factor']:.2g}"
+            rows.append(("Band", f"its ends are {factors} times those that were drawn"))
+            if (end := summary["arrivals_end_time"]) is not None:
+                cause = f"end after {duration(end)}, so later starts may be too early"
+                rows.append(("Arrivals", f"{cause}; give a larger --effort"))
         rows += assumed(summary["assumptions"])
         return labelled([*rows, *(("Warning", warning) for warning in summary["warnings"])])
 
@@ -56,7 +61,9 @@ class Forecast(Result):
     def _accuracy(self) -> str:
         summary = self.summary
         if not summary["backtest_instants"]:
-            return "none, so the band is as drawn, and may be too narrow"
+            return (
+                "none; it needs a history, and for a long queue --backtest N or a larger --effort"
+            )
         held = f"the band held for {summary['drawn_band_held']:.0%} of jobs"
         if summary["band_held"] != summary["drawn_band_held"]:
             held += f", and as widened for {summary['band_held']:.0%}"

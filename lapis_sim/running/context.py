@@ -37,6 +37,8 @@ class Context:
         self.offer = Offer()
         #: What drones move their jobs' data with, unless they were given their own
         self.connection: Any = None
+        #: False where nobody will read the tables, so that they need not be sampled
+        self.has_result = True
         #: Hooks that are still waiting on the clock; the run outlasts its last job for them
         self.open_hooks = 0
         self._stall_horizon = self._usual_horizon = stall_horizon

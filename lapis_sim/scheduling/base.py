@@ -73,8 +73,6 @@ class JobScheduler(Queueing):
     starts_parts_together: ClassVar[bool] = True
     #: The default of `workload.as_submitted`
     takes_submissions: ClassVar[bool] = False
-    #: Roughly what a job in a long queue takes to simulate, where that under `easy` is 1
-    cost_of_a_job: ClassVar[float] = 1.0
     #: For `explain`: what the batch system itself calls each reason for a hold
     hold_names: ClassVar[Mapping[str, str]] = {}
 

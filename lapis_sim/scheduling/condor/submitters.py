@@ -176,8 +176,10 @@ class Submitters:
     def sample(self, submitters: Iterable[Submitter], always: bool = False) -> None:
         """Add to `priorities.csv`, about a thousand times in a run."""
         now = self._context.clock.time
-        if now > self._sampled and (
-            always or now - self._sampled >= max(now, self._last_submit) / _SAMPLES
+        if (
+            self._context.has_result
+            and now > self._sampled
+            and (always or now - self._sampled >= max(now, self._last_submit) / _SAMPLES)
         ):
             self._sampled = now
             idle: Counter[Submitter] = Counter()

@@ -82,8 +82,8 @@ class Controller:
         self._planner = Planner(site, context, nodes, closures, self.allocator)
         is_timed = closures.exist or preemption.is_on or site.passes.bf_min_age_reserve
         self._lull = None if is_timed or match else Lull(nodes, site.passes.bf_window)
-        is_multifactor = site.priorities.is_multifactor
-        self._history = ShareHistory(context, periods, shares) if is_multifactor else None
+        is_sampled = site.priorities.is_multifactor and context.has_result
+        self._history = ShareHistory(context, periods, shares) if is_sampled else None
         #: The jobs of srun and salloc that came in this instant
         self._interactive: list[Bunch] = []
         self.is_backfilling = False

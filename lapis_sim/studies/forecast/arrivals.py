@@ -7,10 +7,9 @@ from random import Random
 
 from lapis_sim.model.trace import Trace
 
-_DAY, _WEEK = 86400.0, 7 * 86400.0
+_HOUR, _DAY, _WEEK = 3600.0, 86400.0, 7 * 86400.0
 #: So many weeks, or days, are the recent past
 _RECENT = 4
-_MOST_JOBS = 50_000
 #: What tied a job to others, or to its own time
 _TIES = "begin recorded_hold held_as_recorded requeue_delay array throttle heterogeneous removal"
 
@@ -30,27 +29,22 @@ class Arrivals:
         self._rows = sorted(usable, key=times.__getitem__)
         self._times = [times[row] - instant for row in self._rows]
         history = -min(self._times, default=0.0)
-        #: The rhythm that is kept. A history of less than a day is repeated as it is.
-        self._period = next((each for each in (_WEEK, _DAY) if history >= each), history + 1)
+        #: The rhythm that is kept. A shorter history is repeated, once an hour at most.
+        periods = (each for each in (_WEEK, _DAY) if history >= each)
+        self._period = next(periods, max(history + 1, _HOUR))
         self._periods = min(max(int(history / self._period), 1), _RECENT)
 
-    def draw(self, horizon: float, random: Random) -> dict[int, list[float]]:
-        """For rows of the record, in how many seconds their likes come."""
-        coming: dict[int, list[float]] = {}
-        for count, (row, time) in enumerate(self._days(horizon, random)):
-            if count == _MOST_JOBS or time > horizon:
-                break
-            coming.setdefault(row, []).append(time)
-        return coming
-
-    def _days(self, horizon: float, random: Random) -> Iterator[tuple[int, float]]:
+    def draw(self, horizon: float, random: Random) -> Iterator[tuple[float, int]]:
+        """In order: in how many seconds a job comes, and the row of its like. A day comes whole."""
         length = min(self._period, _DAY)
-        for number in range(min(ceil(horizon / length), _MOST_JOBS) if self._rows else 0):
+        for number in range(ceil(horizon / length) if self._rows else 0):
             start = number * length
             source = start % self._period - random.randint(1, self._periods) * self._period
             first, last = (bisect_right(self._times, source + n * length) for n in (0, 1))
             for place in range(first, last):
-                yield self._rows[place], self._times[place] - source + start
+                if (time := self._times[place] - source + start) > horizon:
+                    return
+                yield time, self._rows[place]
 
 
 def untie(trace: Trace, rows: range, submits: list[float]) -> None:

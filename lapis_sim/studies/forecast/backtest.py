@@ -7,6 +7,7 @@ from math import inf, isnan, nan
 
 from lapis_sim.model.trace import Trace
 from lapis_sim.studies.forecast.bands import Band, Outcome
+from lapis_sim.studies.forecast.effort import OF_A_RECORD
 from lapis_sim.studies.forecast.knowledge import known_at
 from lapis_sim.studies.forecast.trials import Queue
 from lapis_sim.workload.span import recorded_times
@@ -31,7 +32,7 @@ class BackTest:
         self._instants = self._while_jobs_waited(starts)
         #: By instant
         self.outcomes: dict[float, list[Outcome]] = {}
-        self.work = 0.0
+        self.effort = 0.0
 
     def _while_jobs_waited(self, starts: Sequence[float]) -> Iterator[float]:
         """Each second counts once for each job that waited in it, and has started since."""
@@ -47,14 +48,16 @@ class BackTest:
             place = bisect_right(sums, seconds)
             yield spans[place][1] - (sums[place] - seconds)
 
-    def add_instant(self) -> bool:
-        """False if no job ever waited."""
+    def add_instant(self, allowed: float, for_arrivals: float) -> bool:
+        """False if no job ever waited, or if it would take more effort than is allowed."""
         if (instant := next(self._instants, None)) is None:
             return False
         horizon = self._now - instant
         queue = self._queue(known_at(self._known, instant), horizon)
         queue.run_to_limits()
-        draws = zip(*map(queue.draw, range(_DRAWS)), strict=True)
+        if self.effort + queue.effort * _DRAWS > allowed:
+            return False
+        draws = zip(*(queue.draw(n, for_arrivals) for n in range(_DRAWS)), strict=True)
         names, found = _names(queue.jobs), []
         for row, by_limits, starts in zip(queue.waiting, queue.by_limits, draws, strict=True):
             start, left = self._fates.get(names[row], (nan, 0.0))
@@ -66,7 +69,7 @@ class BackTest:
                 start = horizon if isnan(start) else start - instant
                 found.append((band, start, min(by_limits, horizon)))
         self.outcomes[instant] = [Outcome(*each, 1 / len(found)) for each in found]
-        self.work += queue.work + len(self._known) / 2
+        self.effort += queue.effort + OF_A_RECORD * len(self._known)
         return True
 
 

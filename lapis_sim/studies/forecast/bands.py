@@ -53,10 +53,17 @@ class Widening(NamedTuple):
         late = [(_ratio(each.start, each.band.high), each.weight) for each in outcomes]
         return cls(exp(-_margin(early)), exp(_margin(late)))
 
+    def at_least(self, other: "Widening") -> "Widening":
+        return Widening(min(self.low, other.low), max(self.high, other.high))
+
     def of(self, band: Band) -> Band:
         low = band.low if self.low == 1 else (band.low + _SOFTENING) * self.low - _SOFTENING
         high = band.high if self.high == 1 else (band.high + _SOFTENING) * self.high - _SOFTENING
         return Band(max(low, 0.0), band.median, high)
+
+
+#: For want of a back-test; docs/forecast.md has what real logs call for
+USUAL_WIDENING = Widening(0.5, 2.0)
 
 
 def _ratio(later: float, earlier: float) -> float:

@@ -16,9 +16,10 @@ from lapis_sim.results.forecast import Forecast
 from lapis_sim.running.recorder import Columns
 from lapis_sim.scenario import Scenario, build_with_findings
 from lapis_sim.scheduling import registry
-from lapis_sim.settings.typed import Count, PositiveCount, convert
+from lapis_sim.settings.typed import Count, Factor, PositiveCount, convert
 from lapis_sim.studies.forecast.backtest import BackTest
-from lapis_sim.studies.forecast.bands import Band, Outcome, Widening
+from lapis_sim.studies.forecast.bands import USUAL_WIDENING, Band, Outcome, Widening
+from lapis_sim.studies.forecast.effort import USUAL
 from lapis_sim.studies.forecast.knowledge import known_at, last_instant
 from lapis_sim.studies.forecast.trials import Queue, Trial
 from lapis_sim.support.errors import InputError
@@ -28,9 +29,10 @@ from lapis_sim.workload.selection import read_record
 from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.span import date_of, extent, instant_of
 
-#: Unless they are given: the fewest and most draws and past instants, and the work for each kind
-_DRAWS, _INSTANTS = (9, 99), (2, 30)
-_WORK = 150_000
+#: Unless they are given: the fewest and the most draws, and past instants
+_DRAWS, _INSTANTS = (3, 99), (5, 30)
+#: The part of the effort that the jobs which come in one draw may take
+_FOR_ARRIVALS = 0.02
 _MOST = 10_000
 #: These would change what had happened by the instant
 _REFUSED = (
@@ -44,6 +46,7 @@ def forecast(
     at: float | str | None = None,
     draws: int | None = None,
     backtest: int | None = None,
+    effort: float = 1,
     scheduler: str | registry.SchedulerFactory | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
@@ -53,8 +56,9 @@ def forecast(
     """When each waiting job will start. The `flags` are those of `Scenario.build`.
 
     :param at: a date or the trace's own seconds; by default the snapshot's or the trace's last
-    :param draws: how many futures are simulated; by default as many as a fixed effort allows
+    :param draws: how many futures are simulated; by default as many as the effort allows
     :param backtest: at how many past instants the band is tried, likewise; 0 leaves it as drawn
+    :param effort: with 1, about ten seconds are spent at most
     :param on_progress: is told of each step, in words
     """
     name, factory = (scheduler, None) if isinstance(scheduler, str) else (None, scheduler)
@@ -67,11 +71,12 @@ def forecast(
     )
     if max(draws or 0, backtest or 0) > _MOST:
         raise InputError(f"a forecast makes at most {_MOST:,} draws, and tries as many instants")
+    allowed = USUAL * convert(effort, Factor, "effort")
     _refuse_unfit(built)
     if out is not None:
         check_target(Path(out), overwrite, built.inputs)
     with rare_collections():
-        found = _Forecaster(built, factory, at, on_progress).forecast(draws, backtest)
+        found = _Forecaster(built, factory, at, allowed, on_progress).forecast(draws, backtest)
     if findings:
         found.summary["folder"] = findings.account(built.inputs)
     if out is not None:
@@ -95,8 +100,10 @@ class _Forecaster:
         scenario: Scenario,
         scheduler: registry.SchedulerFactory | None,
         at: float | str | None,
+        allowed: float,
         tell: Callable[[str], None],
     ) -> None:
+        self._allowed = allowed
         self._scheduler, self._at, self._tell = scheduler, at, tell
         tell("Reading")
         # How the files are read depends on the scheduler, which a run without jobs settles.
@@ -121,13 +128,15 @@ class _Forecaster:
         until = inf if scenario.until is None else scenario.until
         queue = Queue(known.copy(), scenario, self._scheduler, until)
         trial = queue.run_to_limits()
-        effort = _WORK / trial.scheduler.cost_of_a_job
-        futures = []
-        for number in _steps(draws, _DRAWS, lambda: queue.work < effort) if queue.waiting else ():
-            self._tell(f"Draw {number + 1}")
-            futures.append(queue.draw(number))
-        tested = self._back_test(instants, effort) if queue.waiting else {}
+        futures = self._draw(queue, draws, self._allowed / 2)
+        # Where the queue is too long for a back-test, the draws get its share.
+        for_each = queue.effort / (len(futures) + 1)
+        is_tested = bool(queue.waiting) and (instants is not None or for_each < self._allowed / 20)
+        tested, spent = self._back_test(instants) if is_tested else ({}, 0.0)
+        futures += self._draw(queue, draws, self._allowed - spent, len(futures))
         widening = Widening.to_hold([each for outcomes in tested.values() for each in outcomes])
+        if instants is None and len(tested) < _INSTANTS[0]:
+            widening = widening.at_least(USUAL_WIDENING)
         bands = [widening.of(Band.of(starts)) for starts in zip(*futures, strict=True)]
         recorder, trace = trial.context.recorder, trial.context.trace
         assumptions = trace.assumptions | recorder.assumptions
@@ -141,6 +150,7 @@ class _Forecaster:
             "jobs_running": len(queue.jobs) - len(queue.waiting),
             "jobs_waiting": len(queue.waiting),
             "draws": len(futures),
+            "arrivals_end_time": queue.arrivals_end if queue.arrivals_end < inf else None,
             "backtest_instants": len(tested),
             **_accuracy([each for outcomes in tested.values() for each in outcomes], widening),
             "low_factor": widening.low,
@@ -154,30 +164,31 @@ class _Forecaster:
         }
         return Forecast.of_tables(summary, self._complete.to_toml(), tables)
 
-    def _back_test(self, instants: int | None, effort: float) -> dict[float, list[Outcome]]:
+    def _draw(
+        self, queue: Queue, given: int | None, allowed: float, done: int = 0
+    ) -> list[list[float]]:
+        fewest, most = _DRAWS if given is None else (given, given)
+        futures = []
+        for number in range(done, most if queue.waiting else 0):
+            if number >= fewest and queue.effort * (number + 2) / (number + 1) > allowed:
+                break
+            self._tell(f"Draw {number + 1}")
+            futures.append(queue.draw(number, self._allowed * _FOR_ARRIVALS))
+        return futures
+
+    def _back_test(self, given: int | None) -> tuple[dict[float, list[Outcome]], float]:
+        """The outcomes by their instants, and the effort."""
         # What the scenario plans counts from the forecast's own instant.
         keys: dict[str, Any] = {"events": (), "reservations": (), "until": None}
         keys |= {f"pools.{name}.downtimes": () for name in self._scenario.pools}
         plain = self._scenario.replace(keys)
-        test = BackTest(
-            self._known, lambda known, until: Queue(known, plain, self._scheduler, until)
-        )
-        for number in _steps(instants, _INSTANTS, lambda: test.work < effort):
+        test = BackTest(self._known, lambda known, end: Queue(known, plain, self._scheduler, end))
+        allowed = self._allowed / 2 if given is None else inf
+        for number in range(_INSTANTS[1] if given is None else given):
             self._tell(f"Back-test {number + 1}")
-            if not test.add_instant():
+            if not test.add_instant(allowed, self._allowed * _FOR_ARRIVALS):
                 break
-        return {instant: found for instant, found in sorted(test.outcomes.items()) if found}
-
-
-def _steps(
-    given: int | None, usual: tuple[int, int], may_go_on: Callable[[], bool]
-) -> Iterable[int]:
-    """The effort is counted in jobs and not in seconds, so that a forecast repeats."""
-    fewest, most = usual if given is None else (given, given)
-    for number in range(most):
-        if number >= fewest and not may_go_on():
-            return
-        yield number
+        return {time: found for time, found in sorted(test.outcomes.items()) if found}, test.effort
 
 
 def _accuracy(outcomes: Sequence[Outcome], widening: Widening) -> dict[str, float | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from itertools import islice
 from math import inf, isnan
 
 from lapis_sim.engine.streams import RandomStreams
@@ -14,6 +15,7 @@ from lapis_sim.running.listener import Listener
 from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling.registry import SchedulerFactory
 from lapis_sim.simulator import Simulator
+from lapis_sim.studies.forecast import effort
 from lapis_sim.studies.forecast.arrivals import Arrivals, untie
 from lapis_sim.workload.run_times import LikeJobs
 from lapis_sim.workload.selection import make_ready
@@ -21,6 +23,7 @@ from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.span import carry_in
 
 Loader = Callable[[Sequence[TraceFile], Workload], Trace]
+_FEWEST_ARRIVALS = 1000
 
 
 class Trial(Simulator, Listener):
@@ -33,8 +36,9 @@ class Trial(Simulator, Listener):
         super().__init__(scenario, scheduler=scheduler)
         self._awaited: set[int] = set()
         self._starts: dict[int, float] = {}
-        #: The jobs that have come and started, as a measure of what it took
-        self.work = 0
+        self.context.has_result = False
+        drones, rows = len(self.context.offer.drones), len(self.context.trace)
+        self.effort: float = effort.OF_A_TRIAL + effort.OF_A_DRONE * drones + effort.OF_A_ROW * rows
 
     def _load_trace(self, workload: Workload, traces: TraceCache | None) -> Trace:
         return self._load(self.trace_files, workload)
@@ -52,11 +56,8 @@ class Trial(Simulator, Listener):
         explain_unfinished(self.context, self.scheduler, "", self.now)
         return self.context.recorder.reason
 
-    def job_submitted(self, job: Job) -> None:
-        self.work += 1
-
     def job_started(self, job: Job) -> None:
-        self.work += 1
+        self.effort += effort.of_a_start(self.scheduler, len(self.scheduler.job_queue))
         self._starts.setdefault(job.row, self.context.clock.time)
         self.job_ended(job)
 
@@ -89,28 +90,38 @@ class Queue:
         ]
         self._likes, self._arrivals = LikeJobs(known.past), Arrivals(known, self._instant)
         #: Of all trials so far
-        self.work = 0
+        self.effort = 0.0
         self.by_limits: list[float] = []
+        #: The time after which some draw had no more arrivals, although jobs still waited
+        self.arrivals_end = inf
+        self._for_each_job = 1.0
 
     def run_to_limits(self) -> Trial:
         """With no further jobs. This comes first, since it tells which jobs can start at all."""
         trace = self.jobs.copy()
         self._likes.give_limits(trace)
         trial, self.by_limits = self._try(trace, self._scenario.seed, self.waiting)
+        self._for_each_job = trial.effort / max(len(trace), 1)
         return trial
 
-    def draw(self, number: int) -> list[float]:
-        """The waiting jobs' starts in one possible future."""
+    def draw(self, number: int, allowed: float) -> list[float]:
+        """The waiting jobs' starts in one possible future.
+
+        :param allowed: the effort for the jobs that come
+        """
         seed = self._scenario.seed + 1 + number
         random = RandomStreams(seed).stream("forecast")
         times = [min(time, self._until) for time in self.by_limits]
         possible = [row for row, time in zip(self.waiting, times, strict=True) if time < inf]
-        coming = self._arrivals.draw(max((t for t in times if t < inf), default=0.0), random)
-        copies = sorted((time, row) for row, times in coming.items() for time in times)
+        horizon = max((time for time in times if time < inf), default=0.0)
+        most = max(int(allowed / self._for_each_job), len(self.waiting) // 2, _FEWEST_ARRIVALS)
+        copies = list(islice(self._arrivals.draw(horizon, random), most))
         trace = self._known.subset([*self._carried, *(row for _, row in copies)])
         untie(trace, range(len(self._carried), len(trace)), [self._instant + t for t, _ in copies])
         self._likes.draw(trace, random)
         starts = dict(zip(possible, self._try(trace, seed, possible)[1], strict=True))
+        if len(copies) == most and copies[-1][0] < max(starts.values(), default=0):
+            self.arrivals_end = min(self.arrivals_end, copies[-1][0])
         return [starts.get(row, inf) for row in self.waiting]
 
     def _try(self, trace: Trace, seed: int, rows: list[int]) -> tuple[Trial, list[float]]:
@@ -119,9 +130,5 @@ class Queue:
 
         trial = Trial(self._scenario.replace({"seed": seed}), self._scheduler, load)
         starts = trial.first_starts(rows, self._until if rows else 0.0)
-        self.work += trial.work + len(trial.context.recorder.drones) + _OF_A_TRIAL
+        self.effort += trial.effort
         return trial, starts
-
-
-#: What it takes to set a trial up, in jobs
-_OF_A_TRIAL = 200

@@ -1,0 +1,32 @@
+"""What a trial takes, reckoned from its jobs and not read from a clock, so that forecasts repeat.
+
+The unit is about a microsecond of a present-day core.
+"""
+
+from lapis_sim.scheduling.backfill.base import BackfillScheduler
+from lapis_sim.scheduling.backfill.conservative import ConservativeScheduler
+from lapis_sim.scheduling.backfill.fcfs import FcfsScheduler
+from lapis_sim.scheduling.base import JobScheduler
+from lapis_sim.scheduling.condor.htcondor import HTCondorScheduler
+from lapis_sim.scheduling.slurm.scheduler import SlurmScheduler
+
+#: What a forecast may take, unless it is told otherwise
+USUAL = 8e6
+OF_A_TRIAL, OF_A_DRONE, OF_A_ROW, OF_A_RECORD = 3000, 150, 15, 4
+#: Schedulers look no deeper into a queue than this, or have an index for the rest
+_DEPTH = 500
+
+
+def of_a_start(scheduler: JobScheduler, waiting: int) -> float:
+    """With the passes that lead to it, in a queue of so many."""
+    seen = min(waiting, _DEPTH)
+    if isinstance(scheduler, SlurmScheduler):
+        return 200 + 1.4 * seen
+    if isinstance(scheduler, HTCondorScheduler):
+        return 50 + 0.6 * seen
+    if not isinstance(scheduler, BackfillScheduler) or isinstance(scheduler, FcfsScheduler):
+        return 30
+    by_drones = len(scheduler.context.offer.drones) > 1
+    if isinstance(scheduler, ConservativeScheduler):
+        return 20 + waiting * (100 if by_drones else 3)
+    return 50 + 1.2 * seen if by_drones else 12 + 0.05 * seen
