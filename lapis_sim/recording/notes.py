@@ -34,7 +34,7 @@ def count_unused_input(
         unstated |= name != column and all(name in d.ignored for d in context.offer.drones)
         if unstated or (name != column and name not in resources):
             assumptions[f"jobs_with_{name}_not_counted"] = sum(map(bool, amounts))
-    if not len(trace):
+    if not len(trace) and trace.skipped:
         ((reason, count),) = Counter(record.reason for record in trace.skipped).most_common(1)
         context.recorder.warnings.append(f"no job is left to simulate; of {count:,}: {reason}")
     if not moves_data:

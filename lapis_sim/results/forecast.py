@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 class Forecast(Result):
     """`summary` is a dictionary, and the tables are Polars data frames."""
 
+    _kind = "forecast"
+
     @property
     def jobs(self) -> "pl.DataFrame":
         """A row for each waiting job."""
@@ -30,11 +32,15 @@ class Forecast(Result):
         if summary["jobs_waiting"]:
             rows += [("Scheduler", f"{summary['scheduler']}, in {summary['draws']:,} draws")]
             rows += [*self._starts(), ("Back-test", self._accuracy())]
-            factors = f"{summary['low_factor']:.2g} and {summary['high_factor']:.2g}"
-            rows.append(("Band", f"its ends are {factors} times those that were drawn"))
+            factors = f"{summary['low_factor']:.2f} and {summary['high_factor']:.2f}"
+            added = f", and {duration(summary['high_added_time'])} is added to the later"
+            ends = f"its ends are {factors} times those that were drawn"
+            rows.append(("Band", ends + added * bool(summary["high_added_time"])))
             if (end := summary["arrivals_end_time"]) is not None:
                 cause = f"end after {duration(end)}, so later starts may be too early"
                 rows.append(("Arrivals", f"{cause}; give a larger --effort"))
+        else:
+            rows.append(("No forecast", "for an earlier instant, give --at"))
         rows += assumed(summary["assumptions"])
         return labelled([*rows, *(("Warning", warning) for warning in summary["warnings"])])
 

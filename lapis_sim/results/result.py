@@ -34,6 +34,8 @@ FORMAT = 2
 class Result:
     """`summary` is a dictionary, and the tables are Polars data frames."""
 
+    _kind = "run"
+
     def __init__(
         self, summary: dict[str, Any], scenario_toml: str, tables: Mapping[str, Columns | Path]
     ) -> None:
@@ -60,7 +62,7 @@ class Result:
         return result
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "Result":
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
         folder = Path(folder)
         if not (folder / SUMMARY).is_file():
             raise InputError(f"{folder} is not a result folder: it has no {SUMMARY}")
@@ -71,6 +73,8 @@ class Result:
             raise InputError.at(folder / SUMMARY, None, f"not a run's summary ({error})") from None
         if version not in range(1, FORMAT + 1):
             raise InputError(f"{folder} has format {version}, which needs a newer lapis-sim")
+        if (kind := summary.get("kind", "run")) != cls._kind:
+            raise InputError(f"{folder} holds a {kind}, not a {cls._kind}")
         tables = {name: folder / f"{name}.csv" for name in names if name.isidentifier()}
         result = cls({"jobs_removed": 0} | summary, read_text(folder / "scenario.toml"), tables)
         result.folder = folder

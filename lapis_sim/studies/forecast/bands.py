@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from math import exp, floor, inf, log
+from math import floor, fsum, inf
 from typing import NamedTuple
 
 #: The share of starts that may lie below the band, and that above it
 _TAIL = 0.1
-#: Waits are compared by their ratios, with so many seconds added to each
-_SOFTENING = 60.0
+#: Waits are compared by their ratios, with one of these added to each. A small one makes the
+#: widening a factor, and a large one a fixed time.
+_BASES = tuple(10.0 * 4**power for power in range(9))
 
 
 class Band(NamedTuple):
@@ -42,37 +43,36 @@ class Outcome(NamedTuple):
 
 
 class Widening(NamedTuple):
-    """The factors on the two ends of a band."""
+    """The factors on the two ends of a band, and the seconds that are added to the later."""
 
     low: float = 1.0
     high: float = 1.0
+    added: float = 0.0
 
     @classmethod
     def to_hold(cls, outcomes: Sequence[Outcome]) -> "Widening":
-        early = [(_ratio(each.band.low, each.start), each.weight) for each in outcomes]
-        late = [(_ratio(each.start, each.band.high), each.weight) for each in outcomes]
-        return cls(exp(-_margin(early)), exp(_margin(late)))
+        """Of the ways to leave no more than the tails outside, that with the narrowest bands."""
+        early = [(each.band.low / (each.start or 1e-9), each.weight) for each in outcomes]
+        low, ways = 1 / _factor(early), []
+        for base in _BASES:
+            late = [((o.start + base) / (o.band.high + base), o.weight) for o in outcomes]
+            ways.append(cls(low, high := _factor(late), base * (high - 1)))
+        return min(ways, key=lambda way: fsum(way.of(o.band).high * o.weight for o in outcomes))
 
     def at_least(self, other: "Widening") -> "Widening":
-        return Widening(min(self.low, other.low), max(self.high, other.high))
+        return Widening(min(self.low, other.low), *map(max, self[1:], other[1:]))
 
     def of(self, band: Band) -> Band:
-        low = band.low if self.low == 1 else (band.low + _SOFTENING) * self.low - _SOFTENING
-        high = band.high if self.high == 1 else (band.high + _SOFTENING) * self.high - _SOFTENING
-        return Band(max(low, 0.0), band.median, high)
+        return Band(band.low * self.low, band.median, band.high * self.high + self.added)
 
 
-#: For want of a back-test; docs/forecast.md has what real logs call for
+#: For want of a back-test
 USUAL_WIDENING = Widening(0.5, 2.0)
 
 
-def _ratio(later: float, earlier: float) -> float:
-    return log((later + _SOFTENING) / (earlier + _SOFTENING))
-
-
-def _margin(misses: list[tuple[float, float]]) -> float:
-    """The least that leaves no more than the tail outside."""
-    misses.sort(reverse=True)
-    allowed = _TAIL * sum(weight for _, weight in misses)
-    sums = zip(misses, accumulate(weight for _, weight in misses), strict=True)
-    return max(next((miss for (miss, _), outside in sums if outside > allowed), 0.0), 0.0)
+def _factor(ratios: list[tuple[float, float]]) -> float:
+    """The least, from 1 on, that no more than the tail of the weighted ratios exceed."""
+    ratios.sort(reverse=True)
+    allowed = _TAIL * sum(weight for _, weight in ratios)
+    sums = zip(ratios, accumulate(weight for _, weight in ratios), strict=True)
+    return max(next((ratio for (ratio, _), outside in sums if outside > allowed), 1.0), 1.0)

@@ -12,9 +12,15 @@ from lapis_sim.scheduling.slurm.scheduler import SlurmScheduler
 
 #: What a forecast may take, unless it is told otherwise
 USUAL = 8e6
-OF_A_TRIAL, OF_A_DRONE, OF_A_ROW, OF_A_RECORD = 3000, 150, 15, 4
+#: For each job of the record, to find what was known at an instant
+OF_A_RECORD = 4
 #: Schedulers look no deeper into a queue than this, or have an index for the rest
 _DEPTH = 500
+
+
+def of_setting_up(scheduler: JobScheduler) -> float:
+    context, files = scheduler.context, 20_000 * isinstance(scheduler, SlurmScheduler)
+    return 3000 + files + 150 * len(context.offer.drones) + 15 * len(context.trace)
 
 
 def of_a_start(scheduler: JobScheduler, waiting: int) -> float:
@@ -29,4 +35,4 @@ def of_a_start(scheduler: JobScheduler, waiting: int) -> float:
     by_drones = len(scheduler.context.offer.drones) > 1
     if isinstance(scheduler, ConservativeScheduler):
         return 20 + waiting * (100 if by_drones else 3)
-    return 50 + 1.2 * seen if by_drones else 12 + 0.05 * seen
+    return 50 + 2 * seen if by_drones else 12 + 0.05 * seen

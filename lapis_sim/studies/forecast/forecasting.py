@@ -155,6 +155,7 @@ class _Forecaster:
             **_accuracy([each for outcomes in tested.values() for each in outcomes], widening),
             "low_factor": widening.low,
             "high_factor": widening.high,
+            "high_added_time": widening.added,
             "assumptions": {name: amount for name, amount in sorted(assumptions.items()) if amount},
             "warnings": trace.warnings + recorder.warnings,
         }

@@ -37,8 +37,7 @@ class Trial(Simulator, Listener):
         self._awaited: set[int] = set()
         self._starts: dict[int, float] = {}
         self.context.has_result = False
-        drones, rows = len(self.context.offer.drones), len(self.context.trace)
-        self.effort: float = effort.OF_A_TRIAL + effort.OF_A_DRONE * drones + effort.OF_A_ROW * rows
+        self.effort = effort.of_setting_up(self.scheduler)
 
     def _load_trace(self, workload: Workload, traces: TraceCache | None) -> Trace:
         return self._load(self.trace_files, workload)
@@ -54,7 +53,7 @@ class Trial(Simulator, Listener):
     def reasons(self) -> list[str]:
         """For each row, why it did not start."""
         explain_unfinished(self.context, self.scheduler, "", self.now)
-        return self.context.recorder.reason
+        return [text.replace(" when the run ended", "") for text in self.context.recorder.reason]
 
     def job_started(self, job: Job) -> None:
         self.effort += effort.of_a_start(self.scheduler, len(self.scheduler.job_queue))
