@@ -16,6 +16,7 @@ from lapis_sim.results.result import FORMAT, Result
 from lapis_sim.running.monitor import Monitor
 from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling.base import Hindrance
+from lapis_sim.scheduling.registry import SchedulerFactory
 from lapis_sim.settings.plugins import built_in_only
 from lapis_sim.simulator import Simulator
 from lapis_sim.support.copies import place
@@ -31,17 +32,23 @@ _TIMES = ("submission_time", "starting_time", "finish_time", "start", "end", "up
 
 
 def explain(
-    result: Result | str | os.PathLike[str], job_id: str | int, *, run_code: bool = False
+    result: Result | str | os.PathLike[str],
+    job_id: str | int,
+    *,
+    run_code: bool = False,
+    scheduler: SchedulerFactory | None = None,
 ) -> str:
     """`lapis-sim explain`, from Python.
 
     :param run_code: load the code that the scenario names; implied for a run of this process
+    :param scheduler: the run's class, if that has no name by which it could be loaded
     """
     if not isinstance(result, Result):
         result = Result.load(result)
     jobs, skipped = (t.filter(job_id=str(job_id)) for t in (result.jobs, result.skipped))
     with nullcontext() if run_code or result.is_own else built_in_only():
-        stories = [_story(result, job) for job in jobs.head(_MOST_SHOWN).iter_rows(named=True)]
+        shown = jobs.head(_MOST_SHOWN).iter_rows(named=True)
+        stories = [_story(result, job, scheduler) for job in shown]
     stories += [
         f"Job {job_id} ({place(record['file'], record['line'])}) was not simulated: "
         f"{record['reason']}."
@@ -55,7 +62,7 @@ def explain(
     return printable(re.sub(r"(?<![\d,.])1 cores", "1 core", "\n\n".join(stories)))
 
 
-def _story(result: Result, job: dict[str, Any]) -> str:
+def _story(result: Result, job: dict[str, Any], scheduler: SchedulerFactory | None) -> str:
     submit, start, end = job["submission_time"], job["starting_time"], result.summary["end_time"]
     owner = f" (owner {job['owner']})" if job["owner"] else ""
     lines = [f"Job {job['job_id']}{owner} came on {moment(submit)}."]
@@ -68,7 +75,7 @@ def _story(result: Result, job: dict[str, Any]) -> str:
         return f"{lines[0]} The run had ended by then, on {moment(end)}."
     if (removal := job.get("removal_time")) is not None:
         end = removal
-    watcher = _replay(result, job, end if start is None else start)
+    watcher = _replay(result, job, end if start is None else start, scheduler)
     if asked := watcher.job:
         wanted = describe({name: n for name, n in asked.resources.items() if n})
         lines[0] += f" It asked for {wanted}, and its limit was {duration(asked.limit)}."
@@ -103,10 +110,12 @@ def _story(result: Result, job: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _replay(result: Result, job: dict[str, Any], until: float) -> "_Watcher":
+def _replay(
+    result: Result, job: dict[str, Any], until: float, scheduler: SchedulerFactory | None
+) -> "_Watcher":
     settings = result.settings | {"monitoring": {}, "until": until}
     try:
-        simulator = Simulator(Scenario.from_dict(settings))
+        simulator = Simulator(Scenario.from_dict(settings), scheduler=scheduler)
     except InputError as error:
         advice = ". If you trust it, give --run-code" * ("no code is loaded" in str(error))
         raise InputError(f"the run cannot be replayed: {error}{advice}") from None

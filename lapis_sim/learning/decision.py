@@ -24,13 +24,15 @@ class Decision:
         self.jobs: list[Job] = []
 
     def estimate(self, job: Job) -> float:
-        """`job.estimate`, unless the true run time stands in for a limit that was too short or
-        missing. Then it is the limit that the job stated, or infinite."""
+        """`job.estimate`, but at most the limit that the job stated; infinite if it stated none.
+
+        The run time stands in for a limit that was too short or missing, and must not show.
+        """
         if isinstance(self.scheduler.estimator, Exact):
             return job.estimate
         trace = job.trace
         if job.row in trace.without_limit:
-            return job.estimate if job.estimate != job.limit else inf
+            return inf  # a prediction too is cut to the limit, and so would tell
         return min(job.estimate, trace.stated_limits.get(job.row, inf))
 
     def wait(self, job: Job) -> float:
