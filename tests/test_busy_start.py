@@ -24,6 +24,7 @@ from support import (
 )
 
 import lapis_sim
+from lapis_sim.reporting.drawing import measured_jobs
 
 
 def log(*jobs, procs=4):
@@ -61,6 +62,8 @@ def test_running_jobs_run_on_and_waiting_ones_wait(since):
     assert summary["epoch"] == 1_700_000_100
     assert result.skipped["reason"].to_list() == ["it had ended by workload.since"]
     assert "had waited for 80 s by time 0" in lapis_sim.explain(result, 3)
+    assert "its limit was 5.0 min.\nIt ran on" in lapis_sim.explain(result, 2)
+    assert measured_jobs(result)["job_id"].to_list() == ["4"]
 
 
 def test_the_rest_of_a_limit_is_what_plans_count():

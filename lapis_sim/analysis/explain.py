@@ -78,7 +78,7 @@ def _story(result: Result, job: dict[str, Any], scheduler: SchedulerFactory | No
     watcher = _replay(result, job, end if start is None else start, scheduler)
     if asked := watcher.job:
         wanted = describe({name: n for name, n in asked.resources.items() if n})
-        lines[0] += f" It asked for {wanted}, and its limit was {duration(asked.limit)}."
+        lines[0] += f" It asked for {wanted}, and its limit was {duration(asked.limit + asked.done)}."
     if workflow := job.get("workflow"):
         lines.append(f"It is a node of the workflow {workflow}.")
     for lost in result.attempts.filter(row=job["row"]).iter_rows(named=True):
@@ -89,7 +89,10 @@ def _story(result: Result, job: dict[str, Any], scheduler: SchedulerFactory | No
         name = watcher.hold_names.get(hold["reason"])
         reason = f"{name}, {hold['reason']}" if name else hold["reason"]
         lines.append(f"It was held from {moment(hold['start'])} {ending}: {reason}.")
-    if start is not None:
+    if start == 0 and job.get("ran_before") is not None:
+        lines.append(f"It ran on, on {job['drone']}.")
+        watcher.standing = None
+    elif start is not None:
         waited = job["waiting_time"]
         wait = f"after {duration(waited)}" if waited else "at once"
         lines.append(f"It started {wait}, on {job['drone']}.")

@@ -20,8 +20,8 @@ from lapis_sim.workload.feeder import jobs_of
 
 def filter_trace(scenario: Scenario, out: Path, overwrite: bool = False) -> list[str]:
     """Write the cleaned trace, the pools and `skipped.csv`; returns what was done, in words."""
-    if scenario.workload.snapshot:
-        raise InputError("`filter` cleans a history, and takes no workload.snapshot")
+    for key in scenario.workload.differing("snapshot", "since"):
+        raise InputError(f"`filter` cleans a history, and takes no workload.{key}")
     simulator = Simulator(scenario)
     resources, context = simulator.prepare(), simulator.context
     trace, kept = context.trace, []

@@ -94,4 +94,5 @@ def having(runs: Runs, table: str) -> dict[str, Result]:
 def measured_jobs(run: Result) -> pl.DataFrame:
     """The jobs that count in the summary's means."""
     warmup = run.settings.get("results", {}).get("warmup", 0)
-    return run.jobs.filter(pl.col("finish_time").is_not_null(), pl.col("submission_time") >= warmup)
+    jobs = run.jobs.filter(pl.col("finish_time").is_not_null(), pl.col("submission_time") >= warmup)
+    return jobs.filter(pl.col("waited_before").is_null()) if "waited_before" in jobs else jobs
