@@ -10,6 +10,7 @@ from random import Random
 from zlib import crc32
 
 import numpy as np
+import polars as pl
 import pytest
 import usim
 from brute_parts import random_site
@@ -438,9 +439,26 @@ def test_a_class_loads_from_a_file():
     scheduler = f"{write('last.py', code)}:Last"
     cli("run", "--jobs", swf(FOUR, 4), "--scheduler", scheduler, "--out", "out")
     assert starts(lapis_sim.run("out/scenario.toml")) == [0, 120, 100, 20]
-    assert (
-        starts(lapis_sim.run("out/scenario.toml", settings={"scheduler.backfill": False}))[3] == 100
-    )
+    with pytest.raises(InputError, match="backfill is False, but as_scheduler was given True"):
+        lapis_sim.run("out/scenario.toml", settings={"scheduler.backfill": False})
+
+
+def test_a_class_takes_the_place_of_a_scenarios_agent():
+    source = scenario(swf(FOUR, 4), None, "agent", scheduler__agent=f"{AGENTS}:shortest")
+    result = lapis_sim.run(source, scheduler=as_scheduler(first, interval="10 s"))
+    assert starts(result) == [0, 100, 150, 150]
+    assert result.settings["scheduler"]["agent"] == "test_learning:first"
+    assert "It started after" in lapis_sim.explain(result, 3)
+
+
+def test_jobs_from_a_frame_reach_other_processes():
+    frame = pl.DataFrame(FOUR, ["submit", "runtime", "cores", "limit"], orient="row")
+    options = {"jobs": frame, "procs": 4, "backfill": True}
+    assert starts(play(make(**options))[0]) == [0, 100, 150, 20]
+    envs = gymnasium.make_vec(NAME, 1, "async", {"context": "spawn"}, **options)
+    envs.reset()
+    assert [envs.step([0]) for _ in range(3)][-1][4]["summary"]["makespan"] == [170]
+    envs.close()
 
 
 def test_an_agent_without_a_name_is_explained_with_its_class():

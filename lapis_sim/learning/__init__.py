@@ -10,7 +10,7 @@ except ModuleNotFoundError as error:
 from lapis_sim.learning.agents import AgentScheduler, as_scheduler
 from lapis_sim.learning.decision import Decision
 from lapis_sim.learning.environment import SchedulingEnv
-from lapis_sim.learning.observation import Column, unscaled
+from lapis_sim.learning.observation import Column, job_table, unscaled
 from lapis_sim.learning.rewards import Step
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "SchedulingEnv",
     "Step",
     "as_scheduler",
+    "job_table",
     "unscaled",
 ]
 

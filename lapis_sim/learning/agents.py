@@ -28,13 +28,19 @@ class AgentScheduler(ChosenHeads):
     :param observation: a function of a `Decision`, in place of the built-in observation
     """
 
-    #: What `as_scheduler` was given, and by their names the functions among that
+    #: What `as_scheduler` was given: the settings, and the functions by their keys
     _preset: ClassVar[dict[str, Any]] = {}
-    _functions: ClassVar[dict[tuple[str, str], Agent]] = {}
+    _functions: ClassVar[dict[str, Agent]] = {}
 
     @classmethod
     def complete_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return cls._preset | given
+        preset = plugins.settings_for(cls, cls._preset, "scheduler")
+        for key, value in plugins.settings_for(cls, given, "scheduler").items():
+            if preset.get(key, value) != value:
+                raise InputError(
+                    f"scheduler.{key} is {value}, but as_scheduler was given {preset[key]}"
+                )
+        return given | preset | {key: _name_of(each) for key, each in cls._functions.items()}
 
     def __init__(
         self,
@@ -43,28 +49,23 @@ class AgentScheduler(ChosenHeads):
         observation: CodeName | None = None,
         **settings: Any,
     ) -> None:
-        settings = self._preset | settings
-        agent = agent or settings.get("agent")
-        observation = observation or settings.get("observation")
-        super().__init__(
-            job_queue, **{k: v for k, v in settings.items() if k not in ("agent", "observation")}
-        )
-        if agent is None:
+        super().__init__(job_queue, **self._preset | settings)
+        if (function := self._function("agent", agent)) is None:
             raise InputError(
                 "scheduler.agent is missing: name a function from observation to action, "
                 "as FILE.py:NAME or MODULE:NAME"
             )
-        self._agent = self._function("agent", agent)
-        self._observe = self._function("observation", observation) if observation else job_table
+        self._agent = function
+        self._observe = self._function("observation", observation) or job_table
         self._takes_masks = False
         with suppress(ValueError):  # a built-in function may have no signature
-            self._takes_masks = "action_masks" in inspect.signature(self._agent).parameters
+            self._takes_masks = "action_masks" in inspect.signature(function).parameters
         self._decision = Decision(self)
 
-    def _function(self, key: str, name: str) -> Agent:
-        if (key, name) in self._functions:
-            return self._functions[key, name]
-        function: Agent = plugins.load(name, key)
+    def _function(self, key: str, name: str | None) -> Agent | None:
+        if key in self._functions or name is None:
+            return self._functions.get(key)
+        function: Agent = name if callable(name) else plugins.load(name, key)
         if not callable(function) or isinstance(function, type):
             raise InputError(f"scheduler.{key}: {name} is not a function")
         return function
@@ -85,13 +86,12 @@ def as_scheduler(
     """A scheduler class, for `run`, `sweep` and `Simulator`.
 
     :param agent: a function from observation to action, or any other callable
-    :param settings: `queue_size`, `backfill` and other keys of `[scheduler]`; a scenario's go first
+    :param settings: `queue_size`, `backfill` and other keys of `[scheduler]`
     """
     functions = {}
     for key, function in ("agent", agent), ("observation", observation):
         if callable(function):
-            settings[key] = _name_of(function)
-            functions[key, settings[key]] = function
+            functions[key] = function
         elif function is not None or key == "agent":
             raise InputError(f"the {key} is a function, not {excerpt(function)}")
     # A sweep's tables show the function's name. Scenarios have `agent`, and so can be run again.

@@ -71,7 +71,7 @@ class SchedulingEnv(gymnasium.Env[Any, Any]):
         self._decision = Decision(first.scheduler)
         #: The numbers of the jobs that episodes may have, and the records that are no jobs
         self.jobs, self.skipped = self._log.jobs, self._log.skipped
-        wanted: int | None = convert(episode_jobs, PositiveCount | None, "episode_jobs")
+        wanted: int | None = convert(_plain(episode_jobs), PositiveCount | None, "episode_jobs")
         self.episode_jobs = min(wanted or len(self.jobs), len(self.jobs))
         size = first.scheduler.queue_size
         self.action_space = gymnasium.spaces.Discrete(size)
@@ -107,7 +107,7 @@ class SchedulingEnv(gymnasium.Env[Any, Any]):
             raise InputError(
                 f"unknown option {excerpt(name)}; {suggest(str(name), ['anchor', 'seed'])}"
             )
-        given = {k: v.item() if isinstance(v, np.integer) else v for k, v in options.items()}
+        given = {name: _plain(value) for name, value in options.items()}
         if given.get("anchor") is None:
             choices = len(self.jobs) - self.episode_jobs + 1
             anchor = self.jobs.start + int(self.np_random.integers(choices))
@@ -161,6 +161,10 @@ class SchedulingEnv(gymnasium.Env[Any, Any]):
             self._episode = None
 
 
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def _checked_part(part: Any) -> tuple[float, float]:
     shares: tuple[float, ...] = convert(part, tuple[Fraction, ...], "part")
     if len(shares) != 2 or shares[0] >= shares[1]:
@@ -181,6 +185,6 @@ def _scenario_for(source: Any, flags: Mapping[str, Any], **own: Any) -> Scenario
     ):
         if is_used:
             raise InputError(f"an episode cannot have {key}: {cause}")
-    changes = {f"scheduler.{key}": value for key, value in own.items() if value is not None}
+    changes = {f"scheduler.{key}": _plain(value) for key, value in own.items() if value is not None}
     changes |= {"scheduler.name": "agent", "scheduler.agent": None}
     return scenario.replace(changes)

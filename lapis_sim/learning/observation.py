@@ -59,6 +59,7 @@ def table_space(queue_size: int) -> Box:
 
 
 def job_table(decision: Decision) -> NDArray[np.float32]:
+    """The built-in observation."""
     table = np.zeros((decision.queue_size, _WIDTH), np.float32)
     jobs, scheduler = decision.jobs, decision.scheduler
     if not jobs:
@@ -70,11 +71,11 @@ def job_table(decision: Decision) -> NDArray[np.float32]:
     packed = bytearray().join(map(notes.__getitem__, jobs))
     rows = np.ndarray((len(jobs), _WIDTH), np.float64, packed)
     free, up, free_memory = _machine(decision)
-    cores, waits = rows[:, _SHARE], rows[:, _WAIT]
-    np.multiply(np.log1p(now - waits), _SCALE, waits)
+    cores = rows[:, _SHARE]
+    rows[:, _WAIT] = np.log1p(now - rows[:, _WAIT]) * _SCALE
     rows[:, _FITS] = _fitting(decision) if scheduler.plan.tells_drones_apart else cores <= free
-    cores /= up or 1
-    rows[:, _FREE_CORES] = free / (up or 1)
+    rows[:, _SHARE] = cores / up
+    rows[:, _FREE_CORES] = free / up
     rows[:, _FREE_MEMORY] = free_memory
     rows[:, _QUEUE] = _scaled(len(scheduler.job_queue))
     table[: len(jobs)] = np.minimum(rows, _ONE, out=rows)
@@ -93,7 +94,7 @@ def _note(decision: Decision, job: Job) -> bytes:
     )
 
 
-def _machine(decision: Decision) -> tuple[int, int, float]:
+def _machine(decision: Decision) -> tuple[float, float, float]:
     """The cores that are free and up, and the free share of the memory that drones state."""
     free, up, free_memory, memory = 0, 0, 0.0, 0.0
     for drone in decision.scheduler.drone_list:
@@ -102,7 +103,7 @@ def _machine(decision: Decision) -> tuple[int, int, float]:
         if drone.free_memory < inf:
             free_memory += drone.free_memory
             memory += drone.total["memory"]
-    return free, up, free_memory / memory if memory else 1.0
+    return float(free), float(up or 1), free_memory / memory if memory else 1.0
 
 
 def _fitting(decision: Decision) -> list[bool]:
