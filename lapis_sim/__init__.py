@@ -80,6 +80,7 @@ if TYPE_CHECKING:
     from lapis_sim.studies.forecast.forecasting import forecast as forecast
     from lapis_sim.studies.planning.answer import Plan as Plan
     from lapis_sim.studies.planning.planner import plan as plan
+    from lapis_sim.studies.sweep.own_figures import OwnFigure as OwnFigure
     from lapis_sim.studies.sweep.running import sweep as sweep
     from lapis_sim.studies.sweep.store import SweepResult as SweepResult
     from lapis_sim.support.errors import InputError as InputError
@@ -147,6 +148,7 @@ _MODULES = {
     "studies.planning.answer": ["Plan"],
     "studies.planning.planner": ["plan"],
     "reporting.plan_chart": ["plan_chart"],
+    "studies.sweep.own_figures": ["OwnFigure"],
     "studies.sweep.running": ["sweep"],
     "studies.sweep.store": ["SweepResult"],
     "analysis.system": ["system_series"],

@@ -12,7 +12,7 @@ from lapis_sim.cli.forecast import forecast
 from lapis_sim.cli.generate import generate
 from lapis_sim.cli.results import check, export
 from lapis_sim.cli.run import run
-from lapis_sim.cli.studies import plan, sweep
+from lapis_sim.cli.studies import plan, sweep, table
 from lapis_sim.cli.traces import filter_, inspect
 from lapis_sim.cli.viewing import explain, report, ui
 from lapis_sim.support.errors import LapisError, printable
@@ -38,6 +38,7 @@ class _Commands(click.Group):
     commands=[
         run,
         sweep,
+        table,
         plan,
         forecast,
         report,

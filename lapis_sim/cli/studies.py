@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lapis_sim.cli.options import PATH, build_scenario, scenario_options, together
+from lapis_sim.cli.options import (
+    PATH,
+    build_scenario,
+    overwrite_files_option,
+    scenario_options,
+    together,
+)
 from lapis_sim.support.errors import InputError, printable
 
 if TYPE_CHECKING:
@@ -17,20 +23,28 @@ _executor_options = together(
     click.option("--workers", type=int, metavar="N", help="Local processes [one for each core]."),
     click.option("--dask", metavar="ADDRESS", help="Run on the Dask scheduler at this address."),
 )
+_figure_option = click.option(
+    "--figure",
+    "figures",
+    multiple=True,
+    metavar="TEXT",
+    help="A function of a result, as 'FILE.py:NAME unit=s better=lower'.",
+)
 
 
 @click.command()
 @click.argument("study", type=PATH, metavar="STUDY.toml")
 @click.option("--out", type=PATH, metavar="DIR", help="The sweep folder [results/STUDY].")
+@_figure_option
 @_executor_options
-def sweep(study: Path, out: Path | None, workers: int | None, dask: str | None) -> None:
+def sweep(study: Path, out: Path | None, **options: Any) -> None:
     """Run a scenario for many values, seeds or slices, and compare.
 
     Only what the folder lacks is run. Exits with status 1 if a point failed.
     """
     from lapis_sim.studies.sweep.running import sweep
 
-    result = sweep(study, out=out or Path("results", study.stem), workers=workers, dask=dask)
+    result = sweep(study, out=out or Path("results", study.stem), **options)
     click.echo(printable(_overview(result)))
     if result.manifest["points"]["failed"]:
         raise click.exceptions.Exit(1)
@@ -44,6 +58,48 @@ def _overview(result: "SweepResult") -> str:
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     last = f"{result!r}; {result.manifest['ran_last_time']:,} ran now"
     return "\n".join([*lines, *notes, *failures(result), last])
+
+
+@click.command()
+@click.argument("folder", type=PATH, metavar="DIR")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["latex", "markdown"], case_sensitive=False),
+    help="[latex for a FILE.tex, else markdown]",
+)
+@click.option("--out", type=PATH, metavar="FILE", help="[the table is printed]")
+@click.option(
+    "--column", "columns", multiple=True, metavar="FIGURE", help="[those that sweep prints]"
+)
+@click.option(
+    "--among", multiple=True, metavar="KEY", help="Mark the best among this key's values."
+)
+@click.option("--differences", is_flag=True, help="Show the differences from the baseline.")
+@click.option("--digits", default=3, metavar="N", help="Significant digits [3].")
+@click.option(
+    "--rename", nargs=2, multiple=True, metavar="OLD NEW", help="For a key, value or figure."
+)
+@click.option("--caption", default="", metavar="TEXT", help="Plain text.")
+@click.option("--label", default="", metavar="NAME", help="For LaTeX's \\ref.")
+@overwrite_files_option
+def table(
+    folder: Path, form: str | None, out: Path | None, label: str, overwrite: bool, **options: Any
+) -> None:
+    """Write a sweep's comparison as a table for a paper."""
+    from lapis_sim.results.folder import write_outputs
+    from lapis_sim.studies.sweep.store import SweepResult
+
+    is_latex = form == "latex" or (not form and out is not None and out.suffix.lower() == ".tex")
+    if label and not is_latex:
+        raise click.UsageError("--label is for LaTeX")
+    found, options["rename"] = SweepResult(folder), dict(options["rename"])
+    text = found.to_latex(label=label, **options) if is_latex else found.to_markdown(**options)
+    if out is None:
+        click.echo(text, nl=False)
+    else:
+        write_outputs({out: [text]}, overwrite)
+        click.echo(printable(f"Wrote {out}"))
 
 
 @click.command()
@@ -72,6 +128,7 @@ def _overview(result: "SweepResult") -> str:
 @click.option(
     "--checks", type=int, metavar="N", help="Runs for what could be cheaper [100; with --vary, 0]."
 )
+@_figure_option
 @_executor_options
 @click.option(
     "--out",
@@ -95,6 +152,7 @@ def plan(
     from lapis_sim.studies.planning.answer import trial_line
     from lapis_sim.studies.planning.offers import parse_offers
     from lapis_sim.studies.planning.planner import plan
+    from lapis_sim.studies.sweep.own_figures import looks_of, read_figures
 
     if sum(map(bool, (offer, offers, vary))) != 1:
         raise click.UsageError("give one of --offer, --offers and --vary")
@@ -102,12 +160,14 @@ def plan(
         check_target(out, overwrite=False)
     names = "low", "high", "step", "neighbours", "checks", "workers", "dask"
     options = {name: flags.pop(name) for name in names}
+    figures = read_figures(flags.pop("figures"))
     found = plan(
         build_scenario(**flags),
         vary,
         goal,
         offers=parse_offers(offer) if offer else offers,
-        on_trial=lambda trial: click.echo(trial_line(vary, trial)),
+        on_trial=lambda trial: click.echo(trial_line(vary, trial, looks_of(figures))),
+        figures=figures,
         **options,
     )
     if found.result is not None:

@@ -37,9 +37,10 @@ def plan_chart(found: Plan) -> Chart:
 
 def _draw(panel: Axes, found: Plan, rows: pl.DataFrame, across: str, name: str) -> None:
     bounds = [goal.bound for goal in found.goals if goal.figure == name]
+    looks = found.own_figures
     highest = rows.select(pl.col(name).max()).item() or 0
-    unit, label = (0.01, "%") if figures.is_share(name) else (1.0, "")
-    if figures.is_duration(name):
+    unit, label = (0.01, "%") if figures.is_share(name, looks) else (1.0, "")
+    if figures.is_duration(name, looks):
         unit, label = time_unit(max(bounds, default=0) or highest)
     meets, drops = pl.col("meets") == "true", pl.col("jobs_not_run") > 0
     answer = "" if found.value is None else named(found.key, found.value).replace(" + ", "\n+ ")
@@ -68,9 +69,9 @@ def _draw(panel: Axes, found: Plan, rows: pl.DataFrame, across: str, name: str) 
         label += " (logarithmic above the goal)"
         panel.set_ylim(top=1.3 * highest / unit)
         panel.yaxis.set_major_formatter(plain)
-    if not figures.is_share(name):
+    if not figures.is_share(name, looks) and not (rows[name] < 0).any():
         panel.set_ylim(bottom=0)
     panel.xaxis.set_major_formatter(plain)
     panel.locator_params(axis="x", nbins=6)
-    panel.set_title(text(figures.title(name), 56), loc="left", fontsize=10)
+    panel.set_title(text(figures.title(name, looks), 56), loc="left", fontsize=10)
     panel.set_ylabel(label.strip().capitalize())

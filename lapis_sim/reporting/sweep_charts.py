@@ -44,7 +44,7 @@ def _panels(sweep: SweepResult, *columns: str) -> Chart | None:
     chart, panels = new_chart(ceil(len(metrics) / 2), 2, height=2.9)
     for panel, metric in zip(panels, metrics, strict=False):
         rows = table.filter(metric=metric).drop_nulls(columns[0])
-        _draw(panel, rows, metric, across, places, others, columns)
+        _draw(panel, rows, metric, across, places, others, columns, sweep.own_figures)
         if not numeric:
             ticks = range(0, len(names), ceil(len(names) / _MOST_TICKS))
             panel.set_xticks(ticks, [text(names[n], 20) for n in ticks], rotation=30, ha="right")
@@ -64,12 +64,13 @@ def _draw(
     places: dict[Any, float],
     others: list[str],
     columns: tuple[str, ...],
+    own: dict[str, figures.Look],
 ) -> None:
     is_difference = columns[0] != "mean"
     unit, name = 1.0, ""
-    if figures.is_duration(metric):
+    if figures.is_duration(metric, own):
         unit, name = time_unit(rows.select(pl.col(columns[0]).abs().max()).item() or 0)
-    elif figures.is_share(metric):
+    elif figures.is_share(metric, own):
         unit, name = 0.01, "% points" if is_difference else "%"
     numeric = rows[across].dtype.is_numeric()
     lines = rows.partition_by(others)[:_MOST_LINES] if others else [rows]
@@ -82,7 +83,10 @@ def _draw(
         panel.errorbar(
             [places[value] + shift for value in line[across]],
             mean.to_numpy(),
-            [(mean - (low if is_difference else low.clip(0))).to_numpy(), (high - mean).to_numpy()],
+            [
+                (mean - (low if is_difference or metric in own else low.clip(0))).to_numpy(),
+                (high - mean).to_numpy(),
+            ],
             fmt="os"[number // len(COLOURS)] + "-" * numeric,
             color=colour(number),
             markersize=4,
@@ -91,5 +95,7 @@ def _draw(
         )
     if is_difference:
         panel.axhline(0, color="black", linewidth=0.6)
-    panel.set_title(text(figures.title(metric), 56), loc="left", fontsize=10)
-    panel.set(xlabel=text(across, 50), ylabel=name.capitalize() or figures.title(metric))
+    panel.set_title(text(figures.title(metric, own), 56), loc="left", fontsize=10)
+    panel.set(
+        xlabel=text(across, 50), ylabel=name.capitalize() or text(figures.title(metric, own), 56)
+    )

@@ -22,7 +22,7 @@ from lapis_sim.results.folder import (
 )
 from lapis_sim.results.printing import summary_text
 from lapis_sim.running.recorder import Columns
-from lapis_sim.support.copies import NAME, Copy, held, hold, is_copy
+from lapis_sim.support.copies import NAME, Copy, held, is_copy, read_copy
 from lapis_sim.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -160,6 +160,12 @@ class Result:
     def timeseries(self) -> "pl.DataFrame":
         return self.table("timeseries")
 
+    def states(self) -> Iterator[tuple[str, str]]:
+        """Each job's id and final state. A run of this process needs no Polars for them."""
+        table = self._tables["jobs"]
+        jobs = self.jobs if isinstance(table, Path) else table
+        return zip(jobs["job_id"], jobs["final_state"], strict=True)
+
     def _text(self, name: str) -> Iterator[str]:
         table = self._tables[name]
         return iter([table.read_bytes().decode()]) if isinstance(table, Path) else csv_text(table)
@@ -203,7 +209,7 @@ class Result:
 
 def _in_memory(path: str) -> Copy:
     """The folder that a repeated run took its copy from may go before the result is saved."""
-    return held(path) or hold(Path(path).name.partition(".")[0], Path(path).read_bytes())
+    return held(path) or read_copy(path)
 
 
 def read_table(name: str, table: Columns | Path, kinds: Mapping[str, str]) -> "pl.DataFrame":

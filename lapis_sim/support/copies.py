@@ -36,6 +36,12 @@ def held(path: str | os.PathLike[str]) -> Copy | None:
     return _HELD.get(os.fspath(path).replace(os.sep, "/"))
 
 
+def read_copy(path: str | os.PathLike[str]) -> Copy:
+    """One that was saved."""
+    with open(path, "rb") as file:
+        return hold(os.path.basename(path).partition(".")[0], file.read())
+
+
 def is_copy(path: str | os.PathLike[str]) -> bool:
     """In memory, or saved."""
     return bool(re.fullmatch(NAME, os.path.basename(path)))

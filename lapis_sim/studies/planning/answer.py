@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lapis_sim.formats.csv_out import csv_text
-from lapis_sim.results.figures import shown
+from lapis_sim.results.figures import Look, shown
 from lapis_sim.results.folder import check_target, write_files
 from lapis_sim.results.result import Result, column_type, read_table
 from lapis_sim.running.recorder import Columns
@@ -64,6 +64,7 @@ class Plan:
     untried: Untried | None = None
     #: Those of `plan.csv`, but for the column `answer`
     rows: list[dict[str, Any]] = field(default_factory=list)
+    own_figures: Mapping[str, Look] = field(default_factory=dict)
 
     @property
     def table(self) -> "pl.DataFrame":
@@ -159,13 +160,13 @@ def named(key: str | None, value: Choice) -> str:
     return " + ".join(f"{n:,} {name}" for name, n in value.items() if n) or "nothing new"
 
 
-def trial_line(key: str | None, trial: Trial) -> str:
+def trial_line(key: str | None, trial: Trial, own: Mapping[str, Look] = {}) -> str:
     if isinstance(trial.value, Mapping):
         choice = "  ".join(f"{count:>3} {name}" for name, count in trial.value.items())
     else:
         choice = f"{key} = {trial.value:<8}"
     facts = [f"{shown('cost', trial.cost)} a year"] * (trial.cost is not None)
-    facts += [f"{name} {shown(name, value)}" for name, value in trial.figures.items()]
+    facts += [f"{name} {shown(name, value, own)}" for name, value in trial.figures.items()]
     facts += [f"{trial.not_run:,} jobs rejected, killed or unfinished"] * bool(trial.not_run)
     return printable(f"{choice} {'meets ' if trial.meets else 'misses'}  {', '.join(facts)}")
 

@@ -18,6 +18,7 @@ from lapis_sim.studies.planning.one_key import OneKey
 from lapis_sim.studies.planning.runner import Runner
 from lapis_sim.studies.planning.search import Point, Search, Verdict
 from lapis_sim.studies.sweep.executors import check_workers, open_executor
+from lapis_sim.studies.sweep.own_figures import looks_of, read_figures
 from lapis_sim.support.errors import InputError, PoolTooSmall
 
 #: So many checks follow a search over offers, unless the user says otherwise
@@ -32,6 +33,7 @@ def plan(
     goal: str | Iterable[str] = (),
     *,
     offers: Offers | None = None,
+    figures: Any = (),
     low: float | str | None = None,
     high: float | str | None = None,
     step: float | str | None = None,
@@ -46,6 +48,7 @@ def plan(
     """`lapis-sim plan`, from Python: the least value of `key`, or the cheapest mix of `offers`.
 
     :param offers: tables by name, or a file of them
+    :param figures: your own, as for `sweep`, which goals can then name
     :param low: with `high` and `step`, the key's values. By default 1, 2, 3 and so on
     :param neighbours: so many steps to each side of the answer are tried too
     :param checks: the most runs to spend on what could still be cheaper; 100 for offers, else 0
@@ -53,7 +56,9 @@ def plan(
     :param flags: those of `Scenario.build`, such as `jobs` and `pool`
     """
     name, factory = (scheduler, None) if isinstance(scheduler, str) else (None, scheduler)
-    goals = [Goal.parse(text) for text in ([goal] if isinstance(goal, str) else goal)]
+    own = read_figures(figures)
+    looks = looks_of(own)
+    goals = [Goal.parse(text, looks) for text in ([goal] if isinstance(goal, str) else goal)]
     if not goals or (key is None) == (offers is None):
         raise InputError("a plan needs a goal, and either a key to vary or offers")
     if key is None and (low, high, step) != (None, None, None):
@@ -81,8 +86,8 @@ def plan(
         sample = built(space.scenario((1,) * len(space.axes)))
         refuse_empty_classes(goals, sample.context.trace, base)
     with ExitStack() as stack:
-        runner = Runner(space.scenario, factory, open_executor(workers, dask, stack))
-        planner = _Planner(Plan(key, goals), space, runner, on_trial)
+        runner = Runner(space.scenario, factory, own, open_executor(workers, dask, stack))
+        planner = _Planner(Plan(key, goals, own_figures=looks), space, runner, on_trial)
         best = planner.find(reach, runs)
     if best is not None:
         planner.found.result = built(space.scenario(best)).run()
@@ -156,6 +161,6 @@ class _Planner:
             row["purchase_price"] = self._space.purchase_price(point)
         else:
             row = {str(self.found.key): trial.value, "cost": summary["cost"]}
-        row |= trial.figures | {name: summary[name] for name in _USUAL}
+        row |= trial.figures | {name: summary[name] for name in (*self.found.own_figures, *_USUAL)}
         verdict = {"jobs_not_run": trial.not_run, "meets": str(trial.meets).lower()}
         return row | verdict | {"stage": self._stage}

@@ -1,6 +1,6 @@
 """Running a plan's points on a sweep's workers, ahead of the search where some are idle."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,16 +8,21 @@ from lapis_sim.scenario import Scenario
 from lapis_sim.studies.planning.search import Point
 from lapis_sim.studies.sweep.executors import Dask, Local, UnderWay
 from lapis_sim.studies.sweep.identity import Identities
+from lapis_sim.studies.sweep.own_figures import OwnFigure
 from lapis_sim.studies.sweep.task import Outcome
 from lapis_sim.support.errors import InputError, LapisError
 
 
 class Runner:
     def __init__(
-        self, scenario_at: Callable[[Point], Scenario], scheduler: Any, executor: Local | Dask
+        self,
+        scenario_at: Callable[[Point], Scenario],
+        scheduler: Any,
+        figures: Mapping[str, OwnFigure],
+        executor: Local | Dask,
     ) -> None:
         self._scenario_at, self._scheduler, self._executor = scenario_at, scheduler, executor
-        self._identities, self._under_way = Identities(), UnderWay(executor)
+        self._identities, self._under_way = Identities(figures), UnderWay(executor)
         self._keys: dict[Point, str] = {}
         self._outcomes: dict[str, Outcome] = {}
 

@@ -12,8 +12,9 @@ from threading import get_ident
 from typing import Any
 
 from lapis_sim.results.folder import write_files
-from lapis_sim.studies.sweep.task import Outcome, Task
+from lapis_sim.studies.sweep.task import Outcome, Task, map_texts
 from lapis_sim.studies.sweep.worker import Workers
+from lapis_sim.support.copies import MEMORY, Copy, read_copy
 from lapis_sim.support.errors import InputError
 
 #: The contents of files, by a source's digest and their path in it
@@ -51,11 +52,21 @@ class Dask:
     def submit(self, task: Task, lacking: list[str]) -> Future[Any]:
         wanted = {name: file for name, file in task.travelling() if name in lacking}
         shipment = {name: Path(file.path).read_bytes() for name, file in wanted.items()}
+        in_memory: list[str] = []
+
+        def by_name(text: str) -> str:
+            """Copies of frames travel as files do, and not with each point."""
+            if isinstance(text, Copy):
+                in_memory.append(name := text.removeprefix(MEMORY))
+                shipment.update({name: text.content} if name in lacking else {})
+            return str(text)
+
+        task = replace(task, settings=map_texts(task.settings, by_name))
         if lacking:
             task.refuse_changed()  # after reading, since the copies go by the contents' digest
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            future: Future[Any] = self._executor.submit(_on_dask, task, shipment)
+            future: Future[Any] = self._executor.submit(_on_dask, task, shipment, in_memory)
         return future
 
 
@@ -73,7 +84,7 @@ def _connect(address: str) -> Any:
 _workers_here = cache(Workers)
 
 
-def _on_dask(task: Task, shipment: Shipment) -> Outcome | list[str]:
+def _on_dask(task: Task, shipment: Shipment, in_memory: list[str]) -> Outcome | list[str]:
     from distributed import get_worker
 
     copies = Path(get_worker().local_directory, "lapis-sim").resolve()
@@ -82,10 +93,12 @@ def _on_dask(task: Task, shipment: Shipment) -> Outcome | list[str]:
         write_files({draft: content}, overwrite=True)
         (copies / name).parent.mkdir(parents=True, exist_ok=True)
         draft.replace(copies / name)
-    needed = [name for name, _ in task.travelling()]
+    needed = [name for name, _ in task.travelling()] + in_memory
     if not all((copies / name).exists() for name in needed):
         return needed
-    return _workers_here().perform(replace(task, copies=str(copies)))
+    held = {MEMORY + name: read_copy(copies / name) for name in in_memory}
+    settings = map_texts(task.settings, lambda text: held.get(text, text))
+    return _workers_here().perform(replace(task, settings=settings, copies=str(copies)))
 
 
 def check_workers(workers: int | None, dask: Any) -> None:

@@ -1,4 +1,4 @@
-"""A scheduler that is given as an object: what travels to the workers, and its identity.
+"""A scheduler or figure that is given as an object: what travels to workers, and its identity.
 
 The identity is a digest of what travels, with each function's source in place of its code. So it
 has the values that a factory, a `partial` or a notebook supplied, and lacks the rest of a script.
@@ -31,9 +31,11 @@ from lapis_sim.support.errors import InputError
 _BOOKKEEPING = frozenset({"_abc_impl", "__firstlineno__", "__slotnames__"})
 
 
-def pack(factory: Any, number: int, environment: Environment) -> tuple[Factory, Source]:
+def pack(factory: Any, what: str, number: int, environment: Environment) -> tuple[Factory, Source]:
     """The number tells it from the sweep's other objects, should its source not do so."""
-    name, reach, module = name_of(factory), Reach(environment), _module_of(factory)
+    is_named = isinstance(factory, partial) or hasattr(factory, "__qualname__")
+    name = name_of(factory if is_named else type(factory))
+    reach, module = Reach(environment), _module_of(factory)
     if module and _is_library(module, environment):
         reach.add_named_module(module.__name__)
         module = None
@@ -41,7 +43,7 @@ def pack(factory: Any, number: int, environment: Environment) -> tuple[Factory, 
         try:
             pickled = cloudpickle.dumps(factory)
         except (pickle.PicklingError, TypeError) as error:
-            raise InputError(f"the scheduler {name} cannot be sent to a worker: {error}") from None
+            raise InputError(f"{what} {name} cannot be sent to a worker: {error}") from None
         description = _Description(reach)
         description.dump(factory)  # type: ignore[no-untyped-call]
     source = reach.source(name, hashlib.sha256(description.buffer.getvalue()).digest())

@@ -11,12 +11,14 @@ def overview(sweep: SweepResult, most: int) -> tuple[list[list[str]], list[str]]
     """A header and a row for each case, and notes on them."""
     manifest, keys = sweep.manifest, sweep.manifest["case_keys"]
     table, metrics = sweep.comparison, sweep.telling_metrics()
+    own = sweep.own_figures
     cases: dict[tuple[Any, ...], dict[str, str]] = {}
     for row in table.filter(table["metric"].is_in(metrics)).iter_rows(named=True):
         metric, mean = row["metric"], row["mean"]
-        spread = "" if row["high"] is None else f" ± {shown(metric, row['high'] - mean)}"
-        cases.setdefault(tuple(row[key] for key in keys), {})[metric] = shown(metric, mean) + spread
-    rows = [[*keys, *map(title, metrics)]]
+        spread = "" if row["high"] is None else f" ± {shown(metric, row['high'] - mean, own)}"
+        case = cases.setdefault(tuple(row[key] for key in keys), {})
+        case[metric] = shown(metric, mean, own) + spread
+    rows = [[*keys, *(title(metric, own) for metric in metrics)]]
     rows += [[*map(str, case), *(each.get(m, "") for m in metrics)] for case, each in cases.items()]
     notes = [f"{len(cases) - most:,} more cases are in comparison.csv."] * (len(cases) > most)
     if (more := len(sweep.class_metrics()) - MOST_CLASSES) > 0:

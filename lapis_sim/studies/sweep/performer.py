@@ -8,11 +8,15 @@ from functools import cache
 from tempfile import TemporaryDirectory
 
 from lapis_sim.formats.traces import TraceCache
+from lapis_sim.model.job import COMPLETED, KILLED
+from lapis_sim.results.result import Result
 from lapis_sim.scenario import Scenario
 from lapis_sim.scheduling.registry import name_of
+from lapis_sim.settings import plugins
 from lapis_sim.simulator import Simulator
 from lapis_sim.studies.sweep.libraries import own_code, version_of
-from lapis_sim.studies.sweep.sources import MODULES
+from lapis_sim.studies.sweep.own_figures import value_of
+from lapis_sim.studies.sweep.sources import MODULES, digest_of
 from lapis_sim.studies.sweep.task import Outcome, Task, map_texts
 from lapis_sim.studies.sweep.user_modules import UserModules
 from lapis_sim.support.errors import InputError, LapisError
@@ -69,6 +73,14 @@ def _doubts(task: Task, unforeseen_files: set[str]) -> Iterator[str]:
             yield f"the worker does not have {name} {version}"
 
 
+def _jobs_digest(task: Task, result: Result) -> str:
+    """Equal for runs that finished the same jobs of the same traces."""
+    files = task.settings["workload"]["files"]
+    traces = [task.sources[file].digest if file in task.sources else file for file in files]
+    finished = [f"{job} {state}" for job, state in result.states() if state in (COMPLETED, KILLED)]
+    return digest_of(traces, "\n".join(sorted(finished)))[:16]
+
+
 def _run(task: Task, traces: TraceCache) -> Outcome:
     moved, back = {}, {}
     for text, source in task.sources.items():
@@ -89,9 +101,16 @@ def _run(task: Task, traces: TraceCache) -> Outcome:
         back[name_of(factory)] = task.factory.name_at_home
     result = Simulator(scenario, scheduler=factory, traces=traces).run()
     summary = {key: value for key, value in result.summary.items() if key != "tables"}
-    outcome = Outcome(map_texts(summary, as_at_home))
+    outcome = Outcome(map_texts(summary, as_at_home) | {"jobs_digest": _jobs_digest(task, result)})
     if task.keep_tables:
         with TemporaryDirectory() as folder:
             for file in result.save(folder).iterdir():
                 outcome.files[file.name] = as_at_home(file.read_bytes().decode()).encode()
+    for name, code in task.figures.items():  # last, so that they can change nothing that is kept
+        function = (
+            plugins.load(moved.get(code, code), "figure")
+            if isinstance(code, str)
+            else pickle.loads(code.pickled)
+        )
+        outcome.summary[name] = value_of(name, function, result)
     return outcome

@@ -17,6 +17,7 @@ from lapis_sim.simulator import Simulator
 from lapis_sim.studies.sweep import comparison
 from lapis_sim.studies.sweep.executors import Dask, Local, check_workers, open_executor, outcomes
 from lapis_sim.studies.sweep.identity import Identities
+from lapis_sim.studies.sweep.own_figures import looks_of, read_figures
 from lapis_sim.studies.sweep.pairing import pair
 from lapis_sim.studies.sweep.store import Row, Store, SweepResult
 from lapis_sim.studies.sweep.study import Point, Study, describe, label
@@ -31,6 +32,7 @@ def sweep(
     *,
     out: str | os.PathLike[str],
     cases: Mapping[str, Mapping[str, Any]] | None = None,
+    figures: Any = (),
     workers: int | None = None,
     dask: Any = None,
     **keys: Any,
@@ -38,6 +40,7 @@ def sweep(
     """`lapis-sim sweep`, from Python.
 
     :param study: a study file; or a scenario or its file, with the rest given here
+    :param figures: functions of a result, or `OwnFigure`s, in a list or by name
     :param dask: a client, or a scheduler's address
     :param keys: the keys of `[study]`, and the flags of `Scenario.build`, such as `jobs`
     """
@@ -46,6 +49,7 @@ def sweep(
         planned = Study(Scenario.build(study, **flags), grid, cases, keys)
     else:
         planned = Study.load(study, flags, **keys)
+    planned.figures |= read_figures(figures)
     check_workers(workers, dask)
     store = Store(Path(out))
     run = _Sweep(planned, store)
@@ -66,7 +70,7 @@ def sweep(
 class _Sweep:
     def __init__(self, study: Study, store: Store) -> None:
         self._study, self._store = study, store
-        self._identities = Identities()
+        self._identities = Identities(study.figures)
         self._keys: list[str] = []
         #: Which jobs each case runs, in its first replicate
         self._jobs: dict[comparison.Labels, Hashable] = {}
@@ -132,7 +136,7 @@ class _Sweep:
             runs[labels[split:]] = {
                 name: value
                 for name, value in row.items()
-                if value is not None and comparison.is_metric(name)
+                if value is not None and (comparison.is_metric(name) or name in study.figures)
             }
         names = sorted(samples, key=lambda name: name in ("error", "point"))
         types = {name: column_type(list(samples[name].values())) for name in names}
@@ -153,6 +157,7 @@ class _Sweep:
                 "baseline_by_jobs": pairing.by_jobs,
                 "unpaired_cases": len(self._jobs) - len(pairing.partners),
                 "confidence": confidence,
+                "figures": {name: look._asdict() for name, look in looks_of(study.figures).items()},
                 "points": statuses,
                 "ran_last_time": len(self._ran),
                 "doubt": self._doubt,

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from lapis_sim.formats.csv_out import csv_text
 from lapis_sim.formats.text import read_text
+from lapis_sim.results.figures import Look
 from lapis_sim.results.folder import SUMMARY, check_target, write_files
 from lapis_sim.results.result import Result, read_table
+from lapis_sim.studies.sweep.paper.markup import as_latex, as_markdown
+from lapis_sim.studies.sweep.paper.table import Table, Tabulator
 from lapis_sim.studies.sweep.task import Outcome, map_texts
 from lapis_sim.support.copies import MEMORY, Copy
 from lapis_sim.support.errors import InputError
@@ -25,6 +28,7 @@ MANIFEST = "sweep.json"
 #: An overview shows so many classes of jobs
 MOST_CLASSES = 4
 Row = dict[str, Any]
+Names = str | Sequence[str]
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
@@ -129,14 +133,47 @@ class SweepResult:
         types = self.manifest["tables"]["comparison"]
         return read_table("comparison", self.folder / "comparison.csv", types)
 
+    @cached_property
+    def own_figures(self) -> dict[str, Look]:
+        return {name: Look(**look) for name, look in self.manifest.get("figures", {}).items()}
+
+    def to_latex(
+        self, columns: Names = (), *, caption: str = "", label: str = "", **options: Any
+    ) -> str:
+        """The comparison as a booktabs table. The options are those of `to_markdown`."""
+        return as_latex(self._table(columns, **options), caption, label)
+
+    def to_markdown(self, columns: Names = (), *, caption: str = "", **options: Any) -> str:
+        """The comparison as a Markdown table.
+
+        :param columns: the figures; by default those that `lapis-sim sweep` prints
+        :param options: `among`, `differences`, `digits` and `rename`, as for `lapis-sim table`
+        """
+        return as_markdown(self._table(columns, **options), caption)
+
+    def _table(
+        self,
+        columns: Names,
+        among: Names = (),
+        differences: bool = False,
+        digits: int = 3,
+        rename: Mapping[Any, str] = {},
+    ) -> Table:
+        columns, among = ([each] if isinstance(each, str) else each for each in (columns, among))
+        names = {str(old): new for old, new in rename.items()}
+        return Tabulator(self.manifest, self.runs, self.own_figures, among, names).table(
+            columns or self.telling_metrics(), digits, self.comparison if differences else None
+        )
+
     def telling_metrics(self) -> list[str]:
-        """The figures that an overview shows: the usual ones, and others that are not all zero."""
+        """The figures that an overview shows: usual and own ones, and others unless all zero."""
         usual = "mean_waiting_time", "p95_waiting_time", "mean_bounded_slowdown", "utilisation"
         more = "satisfiability", "hit_ratio", "cost", "jobs_rejected", "jobs_unfinished"
         means = dict(self.comparison.select("metric", "mean").group_by("metric").sum().rows())
         return [
             *(name for name in usual if name in means),
             *(name for name in more if means.get(name)),
+            *(name for name in self.own_figures if name in means),
             *self.class_metrics()[:MOST_CLASSES],
         ]
 

@@ -13,6 +13,7 @@ import msgspec
 
 from lapis_sim.scenario import STUDY_TABLES, Scenario, normal_path, read_toml, with_copies
 from lapis_sim.settings.typed import PositiveCount, Settings, convert, normal_key
+from lapis_sim.studies.sweep.own_figures import read_figures
 from lapis_sim.support import bounds
 from lapis_sim.support.copies import MEMORY, Copy
 from lapis_sim.support.errors import InputError, suggest
@@ -29,6 +30,7 @@ class StudySettings(Settings, frozen=True, kw_only=True):
     baseline: dict[str, Any] = msgspec.field(default_factory=dict)
     confidence: Annotated[float, msgspec.Meta(ge=0.5, le=0.9999)] = 0.95
     keep_tables: bool = False
+    figures: Any = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Study:
     ) -> None:
         self._scenario, self._folder = scenario, folder
         self.settings: StudySettings = convert(settings or {}, StudySettings, "study")
+        self.figures = read_figures(self.settings.figures, folder)
         listed: dict[str, Any] = convert(cases or {}, dict[str, dict[str, Any]], "cases")
         self._cases = {
             name: {key: with_copies(key, value) for key, value in _dotted(keys)}

@@ -10,7 +10,7 @@ from lapis_sim.support.errors import InputError, LapisError
 
 
 class Factory(NamedTuple):
-    """A scheduler that was given as an object."""
+    """A scheduler or a figure's function that was given as an object."""
 
     name_at_home: str
     pickled: bytes
@@ -20,7 +20,7 @@ class Factory(NamedTuple):
 class Task:
     key: str
     settings: dict[str, Any]
-    #: By the values that name them. The factory's is under the empty text
+    #: By the values that name them. The factory's is under the empty text, a figure's as <NAME>
     sources: dict[str, Source]
     factory: Factory | None
     keep_tables: bool
@@ -29,6 +29,8 @@ class Task:
     releases: dict[str, str]
     #: On another machine: the folder that has a copy of each source, under its digest
     copies: str | None = None
+    #: The user's own, by name
+    figures: dict[str, str | Factory] = field(default_factory=dict)
 
     def travelling(self) -> Iterator[tuple[str, File]]:
         """The files that another machine needs, by their paths among its copies."""
