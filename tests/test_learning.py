@@ -473,10 +473,12 @@ def test_an_agent_without_a_name_is_explained_with_its_class():
 
 def test_agents_are_swept_beside_the_policies():
     shortest = runpy.run_path(AGENTS)["shortest"]
-    grid = {"scheduler.name": ["fcfs", as_scheduler(first), as_scheduler(shortest)]}
+    grid = {
+        "scheduler.name": ["fcfs", as_scheduler(lambda _: 0, name="oldest"), as_scheduler(shortest)]
+    }
     runs = lapis_sim.sweep(scenario(swf(FOUR, 4)), grid, out="classes", workers=1).runs
     waits = dict(runs.select("scheduler.name", "mean_waiting_time").iter_rows())
-    assert waits == {"fcfs": 90, "first": 90, "shortest": 75}
+    assert waits == {"fcfs": 90, "oldest": 90, "shortest": 75}
     source = scenario("log.swf", None, "agent", scheduler__agent=f"{AGENTS}:shortest")
     runs = lapis_sim.sweep(
         source, {"scheduler.backfill": [False, True]}, out="named", workers=1

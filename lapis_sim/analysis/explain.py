@@ -78,7 +78,9 @@ def _story(result: Result, job: dict[str, Any], scheduler: SchedulerFactory | No
     watcher = _replay(result, job, end if start is None else start, scheduler)
     if asked := watcher.job:
         wanted = describe({name: n for name, n in asked.resources.items() if n})
-        lines[0] += f" It asked for {wanted}, and its limit was {duration(asked.limit + asked.done)}."
+        lines[0] += (
+            f" It asked for {wanted}, and its limit was {duration(asked.limit + asked.done)}."
+        )
     if workflow := job.get("workflow"):
         lines.append(f"It is a node of the workflow {workflow}.")
     for lost in result.attempts.filter(row=job["row"]).iter_rows(named=True):

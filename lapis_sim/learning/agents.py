@@ -81,11 +81,12 @@ class AgentScheduler(ChosenHeads):
 
 
 def as_scheduler(
-    agent: Agent, *, observation: Observation | None = None, **settings: Any
+    agent: Agent, *, name: str = "", observation: Observation | None = None, **settings: Any
 ) -> type[AgentScheduler]:
     """A scheduler class, for `run`, `sweep` and `Simulator`.
 
     :param agent: a function from observation to action, or any other callable
+    :param name: what a sweep's tables call it; by default as the function
     :param settings: `queue_size`, `backfill` and other keys of `[scheduler]`
     """
     functions = {}
@@ -94,10 +95,11 @@ def as_scheduler(
             functions[key] = function
         elif function is not None or key == "agent":
             raise InputError(f"the {key} is a function, not {excerpt(function)}")
-    # A sweep's tables show the function's name. Scenarios have `agent`, and so can be run again.
+    name = name or getattr(agent, "__name__", type(agent).__name__)
+    # So a result's scenario names the scheduler `agent` and its function, and can be run again.
     home = {"__module__": __name__, "__qualname__": AgentScheduler.__qualname__}
     members = home | {"_preset": settings, "_functions": functions}
-    return type(getattr(agent, "__name__", type(agent).__name__), (AgentScheduler,), members)
+    return type(name, (AgentScheduler,), members)
 
 
 def _name_of(function: Any) -> str:

@@ -17,7 +17,7 @@ from lapis_sim.support.errors import InputError
 
 #: An observation has a row for each
 MOST_VISIBLE = 100_000
-_ORDERS = "the agent chooses the order, so set it to none"
+_ORDERS = "the agent chooses the order, so leave this out, or in Python set it to None"
 
 #: A pass that yields the visible jobs whenever it needs a head, and is sent the chosen one
 Questions = Generator[list[Job], Job, None]
