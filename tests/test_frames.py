@@ -2,6 +2,8 @@
 
 import csv
 import gc
+import gzip
+import json
 import pickle
 import shutil
 import subprocess
@@ -17,7 +19,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import EPOCH, ROOT, cli, job, machine, swf, table, write
+from support import DATA, EPOCH, ROOT, cli, job, machine, needs_data, swf, table, write
 
 import lapis_sim
 from lapis_sim import InputError, Result, Scenario, Simulator, run
@@ -84,6 +86,32 @@ def test_htcondors_names(kind):
     assert result.jobs.equals(run(jobs=table("jobs", jobs), pool=table("pool", slots)).jobs)
 
 
+def test_classads_of_htcondors_library():
+    pytest.importorskip("htcondor2")
+    from classad2 import ClassAd
+
+    ads = [
+        ClassAd("[QDate = 0; RemoteWallClockTime = 9; RequestCpus = undefined]"),
+        ClassAd("[qdate = 0; RemoteWallClockTime = 9; RequestCpus = 2 * Half; Half = 2]"),
+    ]
+    assert run(jobs=ads, procs=8).jobs["requested_number_of_resources"].to_list() == [1, 4]
+
+
+@needs_data
+def test_real_exports_as_frames():
+    files = {"jobs": DATA / "htcondor/history.json.gz", "pool": DATA / "htcondor/status.json.gz"}
+    frames = {
+        k: pd.DataFrame(json.loads(gzip.decompress(f.read_bytes()))) for k, f in files.items()
+    }
+    assert run(**frames).jobs.equals(run(**files).jobs)
+    file, site = (
+        DATA / "slurm/site/sacct-steps.txt",
+        {"scheduler.config": DATA / "slurm/site/slurm.conf"},
+    )
+    frame = pd.read_csv(file, sep="|")
+    assert run(jobs=frame, settings=site).jobs.equals(run(jobs=file, settings=site).jobs)
+
+
 SACCT = """JobID|User|Group|Submit|Start|End|Elapsed|Timelimit|State|NCPUS|NNodes|ReqMem
 11|ann|g|2024-01-01T10:00:00|2024-01-01T10:00:00|2024-01-01T11:00:00|01:00:00|1-00:00:00|COMPLETED|32|2|4G
 11.batch|||2024-01-01T10:00:00|2024-01-01T10:00:00|2024-01-01T11:00:00|01:00:00||COMPLETED|16|1|
@@ -98,7 +126,8 @@ def test_saccts_names():
     typed["Elapsed"] = pd.to_timedelta(typed["Elapsed"])
     typed["Timelimit"] = pd.to_timedelta(["1 day", None, "5 min"])
     texts = list(csv.DictReader(SACCT.splitlines(), delimiter="|"))
-    for frame in typed, texts, pl.read_csv("sacct", separator="|", try_parse_dates=True):
+    seconds = typed.assign(Elapsed=[3600, 3600, 120])
+    for frame in typed, seconds, texts, pl.read_csv("sacct", separator="|", try_parse_dates=True):
         assert run(jobs=frame, pool=NODES).jobs.equals(expected)
 
 

@@ -27,6 +27,7 @@ _OWN = {"at": "submit", "inputs": "Inputfiles", "inputfiles": "Inputfiles"}
 _OF_SACCT = ("group", "alloccpus")
 #: Job ads have more names than anybody lists, so only these are taken as plain ones among them
 _BESIDE_ADS = ("runtime", "cores", "memory", "disk", "gpus", "limit", "inputs", "inputfiles")
+_IN_SECONDS = {"elapsed": "runtime", "totalcpu": "cpu_time"}
 _LISTED = {letters(name) for names in SYNONYMS for name in names}
 _PER_NODE = re.compile(r"request(?!cpus$|walltime$)[a-z\d]+|nodes|pieces|inputfiles|m(ax|in)hosts")
 
@@ -73,6 +74,10 @@ def _with_sacct_names(frame: Columns, stated: Mapping[str, str]) -> TraceFile | 
         return None
     implied = _implied(frame.header, stated, for_sacct=True)
     columns = {ours: name for ours, name in implied.items() if letters(name) not in _OF_SACCT}
+    for name in frame.header:
+        ours = _IN_SECONDS.get(letters(name))
+        if ours and ours not in stated and str not in map(type, frame[name]):
+            columns[ours] = name  # as a mapped column, it may have plain numbers
     columns |= stated
     cells = [[name, *frame[name][:_SAMPLE]] for name in frame.header]
     rows = ([re.sub(r"[^\w.]+", "_", str(cell)) for cell in row] for row in zip(*cells))  # noqa: B905
@@ -120,4 +125,5 @@ def _refuse_untimed(frame: Columns, names: list[str]) -> None:
 def _spanning_jobs(batch: Batch, before: int) -> JobRecords:
     jobs = history_jobs(batch, before)
     jobs.numbers["pieces"] = jobs.numbers["cores"]
+    jobs.assumed.pop("jobs_without_memory_request", None)
     return jobs

@@ -86,6 +86,7 @@ def _columns(table: Any) -> Iterable[tuple[str, list[Any]]]:
     if not all(issubclass(kind, Mapping) for kind in set(map(type, table))):
         row = next(n for n, each in enumerate(table, 1) if not isinstance(each, Mapping))
         raise _at(row, f"expected a dictionary, not {excerpt(table[row - 1])}")
+    table = [row if type(row) is dict else dict(row) for row in table]  # a ClassAd ignores case
     names = dict.fromkeys(chain.from_iterable(table))
     return [(str(name), _plain(str(name), [row.get(name) for row in table])) for name in names]
 
@@ -149,6 +150,9 @@ def _plain(name: str, cells: list[Any]) -> list[Any]:
 def _cell(value: Any, name: str) -> Any:
     if value is None or type(value) in (int, bool):
         return value
+    if _is(value, "classad2", "ExprTree", "Value"):  # its `Undefined` is a number otherwise
+        text = value.name.lower() if isinstance(value, Enum) else str(value)
+        return None if text == "undefined" else f"/Expr({text})/"
     if isinstance(value, Enum):
         return _cell(value.value, name)
     if isinstance(value, float | Decimal):

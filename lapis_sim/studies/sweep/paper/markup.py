@@ -11,6 +11,11 @@ from lapis_sim.support.errors import InputError, excerpt, printable
 #: More rows than these do not fit a page
 _ROWS_OF_A_FLOAT = 40
 _TITLE_WIDTH = 15
+#: A wide table shrinks to the text's width if graphicx is loaded, and else takes both margins.
+_FITTING = (
+    r"\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{\makebox[\linewidth]{#3}}",
+    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+)
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "{}$&#_%"}
     # After `\\` or a rule, these would be taken as its arguments.
@@ -55,14 +60,23 @@ def _tex_cell(cell: Cell) -> str:
     return f"{mean} & {half}{_tex_signs(cell.signs)}"
 
 
+def _tex_stack(lines: Iterable[str], alignment: str) -> str:
+    stacked = r"\\".join(lines)
+    return rf"\begin{{tabular}}[b]{{@{{}}{alignment}@{{}}}}{stacked}\end{{tabular}}"
+
+
+def _tex_key(key: str) -> str:
+    """A dotted key is often wider than its values."""
+    first, *rest = map(_tex, re.split(r"(?<=\w\.)(?=[a-z])", key, maxsplit=1))
+    return _tex_stack([first, *rest], "l") if rest else first
+
+
 def _tex_head(title: str, scale: Scale) -> str:
     lines = list(map(_tex, textwrap.wrap(title, _TITLE_WIDTH, break_long_words=False)))
-    if unit := " ".join(
-        filter(None, [f"$10^{{{scale.power}}}$" * bool(scale.power), _tex(scale.unit)])
-    ):
+    power = f"$10^{{{scale.power}}}$" * bool(scale.power)
+    if unit := f"{power} {_tex(scale.unit)}".strip():
         lines.append(f"({unit})")
-    stacked = r"\\".join(lines)
-    return rf"\multicolumn{{2}}{{c}}{{\begin{{tabular}}[b]{{@{{}}c@{{}}}}{stacked}\end{{tabular}}}}"
+    return rf"\multicolumn{{2}}{{c}}{{{_tex_stack(lines, 'c')}}}"
 
 
 def _tex_row(row: Row) -> str:
@@ -76,7 +90,7 @@ def as_latex(table: Table, caption: str, label: str) -> str:
         raise InputError(f"a label has letters, digits and : . _ -, unlike {excerpt(label)}")
     if label and not caption:
         raise InputError("a label refers to a table's number, so it needs a caption")
-    keys = list(map(_tex, table.keys)) or [""]
+    keys = list(map(_tex_key, table.keys)) or [""]
     layout = "l" * len(keys) + "r@{}l" * len(table.columns)
     titles = " & ".join([*keys, *(_tex_head(*column) for column in table.columns)])
     head = [r"\toprule", titles + r" \\", r"\midrule"]
@@ -93,9 +107,8 @@ def as_latex(table: Table, caption: str, label: str) -> str:
         lines += [body, r"\bottomrule", r"\end{longtable}", *notes]
     else:
         lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering\small", *named]
-        lines += [r"\setlength{\tabcolsep}{4pt}"]
-        lines += [rf"\begin{{tabular}}{{{layout}}}", *head, body, r"\bottomrule"]
-        lines += [r"\end{tabular}", *notes, r"\end{table}"]
+        lines += [*_FITTING, rf"\begin{{tabular}}{{{layout}}}", *head, body, r"\bottomrule"]
+        lines += [r"\end{tabular}}", *notes, r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
