@@ -1,5 +1,8 @@
 """A run that is advanced, looked at and changed."""
 
+import gc
+import weakref
+
 import pytest
 from support import column, job, machine, scenario, starts, swf
 
@@ -125,3 +128,14 @@ def test_a_hold_and_a_dependency_must_both_be_over(release, start):
     simulator.advance(release)
     simulator.release(2)
     assert starts(finished(simulator)) == [0, start]
+
+
+@pytest.mark.parametrize("scheduler", ["easy", "conservative", "classad", "htcondor", "slurm"])
+def test_a_run_that_ends_with_running_jobs_leaves_nothing_behind(scheduler):
+    jobs = [job(cores=3, memory=10) for _ in range(4)]
+    simulator = lapis_sim.Simulator(scenario(jobs, [machine(4, count=2)], scheduler, until=70))
+    simulator.run()
+    context = weakref.ref(simulator.context)
+    del simulator
+    gc.collect()
+    assert context() is None

@@ -20,7 +20,7 @@ class Resource:
         self.profile = Profile(min(capacity, UNLIMITED))
 
 
-class Part(msgspec.Struct, eq=False, gc=False):
+class Part(msgspec.Struct, eq=False):
     """An amount of one resource, from `start` until `end`."""
 
     resource: Resource

@@ -27,13 +27,14 @@ SUSPENDED: Final = "suspended"
 FINAL_STATES: Final = (COMPLETED, KILLED, REMOVED, REJECTED, UNFINISHED)
 
 
-class Piece(Resources):
+class Piece(Resources, gc=True):
     """That of a job which has conditions."""
 
     job: Any = None
 
 
-class Job(Resources, eq=False, gc=False):
+# The collector must see a job: one that still runs at the end is in a circle with its whole run.
+class Job(Resources, eq=False, gc=True):
     """A request for `cores`, `memory`, `disk` and `named` resources, for some time.
 
     Policies plan with `estimate`; the true run time is not theirs to see. Treat every field as

@@ -16,7 +16,7 @@ from lapis_sim.pools.drone import Drone
 _RUNNING = -inf
 
 
-class Booking(msgspec.Struct, eq=False, gc=False):
+class Booking(msgspec.Struct, eq=False):
     #: -inf for a running job
     start: float
     end: float

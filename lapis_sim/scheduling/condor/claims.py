@@ -14,7 +14,7 @@ from lapis_sim.scheduling.condor.queues import SubmitterQueue
 from lapis_sim.support.memo import Memo
 
 
-class Claim(msgspec.Struct, eq=False, gc=False):
+class Claim(msgspec.Struct, eq=False):
     queue: SubmitterQueue
     drone: Drone
     size: Resources

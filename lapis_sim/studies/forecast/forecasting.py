@@ -1,5 +1,6 @@
 """`lapis-sim forecast`, from Python."""
 
+import gc
 import os
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -189,6 +190,7 @@ class _Forecaster:
             self._tell(f"Back-test {number + 1}")
             if not test.add_instant(allowed, self._allowed * _FOR_ARRIVALS):
                 break
+            gc.collect(1)  # its trials hold on to a copy of the record
         return {time: found for time, found in sorted(test.outcomes.items()) if found}, test.effort
 
 
