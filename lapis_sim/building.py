@@ -206,6 +206,11 @@ class Setup:
         unchosen = {*self.scenario.filled_in, *(settings.keys() - given.keys())}
         settings |= of_machine
         filled_in = {key for key in unchosen if settings.get(key) is not None}
+        if "estimates" in given and len(complete := scheduler.estimator_settings) > 1:
+            stated = given["estimates"] if isinstance(given["estimates"], dict) else {}
+            settings["estimates"] = complete
+            own = {f"estimates.{key}" for key in complete if key not in (*stated, "name")}
+            filled_in |= own | {key for key in unchosen if key.startswith("estimates.")}
         self.scenario = msgspec.structs.replace(
             self.scenario, scheduler={"name": name, **settings}, filled_in=tuple(sorted(filled_in))
         )

@@ -15,6 +15,7 @@ from lapis_sim.data.settings import Data
 from lapis_sim.engine.events import Event
 from lapis_sim.formats.text import read_text
 from lapis_sim.grid.settings import GridSettings
+from lapis_sim.parts.estimates.choosing import PREDICTOR, read_choice
 from lapis_sim.parts.settings import (
     AdvanceReservation,
     FairShareSettings,
@@ -53,7 +54,6 @@ _BESIDE_CONFIG = ("userprio", *in_scenario.LISTINGS)
 #: The scheduler's other settings are checked against its class, when that is known.
 _SCHEDULER_PATHS: dict[str, Any] = {
     "name": CodeName,
-    "estimates": CodeName,
     **dict.fromkeys(("agent", "observation"), CodeName | None),
     "config": tuple[FilePath, ...] | None,
     **dict.fromkeys(_BESIDE_CONFIG, FilePath | None),
@@ -111,6 +111,8 @@ class Scenario(Settings, frozen=True, kw_only=True):
             name: convert(value, _SCHEDULER_PATHS.get(name, Any), f"scheduler.{name}", folder)
             for name, value in scenario.scheduler.items()
         }
+        if "estimates" in scheduler:
+            scheduler["estimates"] = read_choice(scheduler["estimates"], folder)
         return msgspec.structs.replace(scenario, scheduler=scheduler)
 
     @classmethod
@@ -216,11 +218,12 @@ class Scenario(Settings, frozen=True, kw_only=True):
                 value for key, value in changes.items() if normal_path(key) == "scheduler.name"
             )
             tables["scheduler"] = self._settings_for(tables["scheduler"], name, folder)
+        _drop_predictors_defaults(tables, chosen)
         if "scheduler.config" in chosen:  # what the old one gave must not go before the new
             for key in set(tables["filled_in"]) - set(_BESIDE_CONFIG):
                 tables["scheduler"].pop(key, None)
         for key, value in changes.items():
-            if key in whole:
+            if key in whole and isinstance(value, Mapping):
                 _assign(tables, key, None)
             _assign(tables, key, value)
         changed = self.from_dict(tables, folder)
@@ -303,6 +306,20 @@ def build_with_findings(
     return built, found
 
 
+def _drop_predictors_defaults(tables: dict[str, Any], chosen: set[str]) -> None:
+    """Another predictor gets only the settings that were chosen."""
+    if "estimates" in tables["filled_in"] and any(k.startswith(f"{PREDICTOR}.") for k in chosen):
+        tables["filled_in"].remove("estimates")
+        tables["scheduler"].pop("estimates", None)
+    if chosen.isdisjoint((PREDICTOR, f"{PREDICTOR}.name")):
+        return
+    own = tables["scheduler"].get("estimates")
+    for key in [key for key in tables["filled_in"] if key.startswith("estimates.")]:
+        tables["filled_in"].remove(key)
+        if isinstance(own, dict):
+            own.pop(key.partition(".")[2], None)
+
+
 def _is_folder(source: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(source, str | os.PathLike) and os.path.isdir(source)
 
@@ -345,15 +362,19 @@ def _assign(tables: dict[str, Any], key: str, value: Any) -> None:
 def _merge(tables: dict[str, Any], path: list[str], value: Any, above: str = "") -> None:
     name, *rest = path
     value = value if rest else with_copies(above + name, value)
+    is_predictor = above + name == PREDICTOR
+    if is_predictor and isinstance(tables.get(name), dict) and isinstance(value, str):
+        rest = rest or ["name"]
     if not rest and not isinstance(value, Mapping):
         tables[name] = value.isoformat() if isinstance(value, date | time) else value
         return
     if not isinstance(tables.get(name), dict):
-        tables[name] = {"name": tables[name]} if name == "scheduler" and name in tables else {}
+        is_named = (name == "scheduler" or is_predictor) and tables.get(name) is not None
+        tables[name] = {"name": tables[name]} if is_named else {}
     if rest:
         return _merge(tables[name], rest, value, f"{above}{name}.")
     for key, item in value.items():
-        spelled = normal_key(key) if name == "scheduler" else key
+        spelled = normal_key(key) if name == "scheduler" or is_predictor else key
         _merge(tables[name], [spelled], item, f"{above}{name}.")
 
 

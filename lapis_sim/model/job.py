@@ -25,6 +25,8 @@ UNFINISHED: Final = "unfinished"
 #: The reason of an eviction that loses no work, and of the hold that follows it
 SUSPENDED: Final = "suspended"
 FINAL_STATES: Final = (COMPLETED, KILLED, REMOVED, REJECTED, UNFINISHED)
+#: What `Trace.hides` is asked for that property
+USED_RESOURCES: Final = "used_resources"
 
 
 class Piece(Resources, gc=True):
@@ -74,6 +76,8 @@ class Job(Resources, eq=False, gc=True):
     _timer: Any = None
     #: The seconds of work that it has behind it, from before a busy start or a suspension
     done: float = 0.0
+    #: How often a predictor has corrected its estimate since it was last queued
+    corrections: int = 0
 
     def __repr__(self) -> str:
         return f"<Job {self.name}, {self.state}>"
@@ -134,6 +138,8 @@ class Job(Resources, eq=False, gc=True):
     @property
     def used_resources(self) -> dict[str, float]:
         """What the job used, as far as the trace says. Cores are CPU time over run time."""
+        if self._is_hidden(USED_RESOURCES):
+            return {}
         numbers, row = self.trace.numbers, self.row
         used = {name[5:]: column[row] for name, column in numbers.items() if name[:5] == "used:"}
         if "cpu_time" in numbers and numbers["runtime"][row]:
@@ -154,5 +160,12 @@ class Job(Resources, eq=False, gc=True):
 
     def attribute(self, name: str) -> Value:
         """Any column or attribute of the job's record, or None."""
-        column = self.trace.attribute(name.lower())
+        trace: Trace = self._trace
+        if trace.hides and self._is_hidden(name.lower()):
+            return None
+        column = trace.attribute(name.lower())
         return None if column is None else column[self.row]
+
+    def _is_hidden(self, name: str) -> bool:
+        hides = self.trace.hides
+        return hides is not None and self.state not in FINAL_STATES and hides(name)

@@ -115,6 +115,8 @@ class Trace:
         self.outcomes: set[str] = set()
         #: Outcomes that expressions may see, and that get a warning once one of them does
         self.revealed: set[str] = set()
+        #: While a predictor is asked: whether it must not see an attribute of an unended job
+        self.hides: Callable[[str], bool] | None = None
         #: The Unix time at which the clock reads zero
         self.epoch = 0.0
         #: The recorded Unix time that became `workload.start`, and the zone of dates without one

@@ -8,6 +8,7 @@ from typing import Any
 
 from lapis_sim.model.job import FINAL_STATES, REMOVED, SUSPENDED
 from lapis_sim.model.trace import Trace
+from lapis_sim.recording.estimates import estimate_figures
 from lapis_sim.recording.series import Intervals, Load
 from lapis_sim.running.context import Context
 from lapis_sim.running.recorder import Columns, DroneLife
@@ -47,6 +48,7 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         **_span(trace),
         **trace.figures,
         **wait_figures(waits, runs),
+        **(estimate_figures(jobs, counted) if "estimate_error" in jobs else {}),
         "utilisation": min(used / up, 1.0) if up else 0.0,
         "cores": _most_cores(lives),
         "core_hours": held / 3600,

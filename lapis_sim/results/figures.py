@@ -7,12 +7,14 @@ from lapis_sim.support.units import duration
 
 #: The units that are converted for people
 SECONDS, BYTES, SHARE = "s", "B", "share"
-_SHARES = ("utilisation", "hit_ratio", "byte_hit_ratio", "satisfiability")
-_HIGHER = (*_SHARES, "jobs_completed")
+_GOOD_SHARES = ("utilisation", "hit_ratio", "byte_hit_ratio", "satisfiability", "estimate_accuracy")
+_SHARES = (*_GOOD_SHARES, "request_accuracy", "underestimated_share")
+_HIGHER = (*_GOOD_SHARES, "jobs_completed")
 _LOWER = (
     "mean_bounded_slowdown makespan jobs_killed jobs_rejected jobs_unfinished jobs_lost requeues "
     "jobs_not_run drone_hours wasted_core_hours cost dynamic_pool_cost energy_kwh deadline_misses "
-    "bytes_from_remote bytes_staged"
+    "bytes_from_remote bytes_staged mean_estimate_error jobs_underestimated underestimated_share "
+    "estimate_corrections"
 ).split()
 _TITLES = {
     "p95_waiting_time": "95th percentile of the wait",
@@ -59,7 +61,7 @@ def look_of(figure: str, own: Mapping[str, Look] = {}) -> Look:
     plain, job_class = split(figure)
     words = plain.replace("waiting_time", "wait").replace("bytes_", "data_").replace("_", " ")
     name = _TITLES.get(plain, words.capitalize()) + f", {job_class}" * bool(job_class)
-    is_time = plain.endswith("_time") or plain == "makespan"
+    is_time = plain.endswith("_time") or plain in ("makespan", "mean_estimate_error")
     unit = SECONDS if is_time else SHARE if plain in _SHARES else BYTES * plain.startswith("bytes_")
     is_lower = plain in _LOWER or plain.endswith(("waiting_time", "turnaround_time"))
     return Look(name, unit, "higher" if plain in _HIGHER else "lower" if is_lower else None)

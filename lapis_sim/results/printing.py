@@ -36,6 +36,8 @@ def summary_text(summary: Mapping[str, Any]) -> str:
             ("Wait", f"{waits} ({scope})"),
             ("Slowdown", f"mean {summary['mean_bounded_slowdown']:,.2f} (bounded)"),
         ]
+    if summary.get("jobs_estimated"):
+        rows.append(("Estimates", _estimates(summary)))
     rows += _classes(summary.get("classes", {}))
     if counted := summary.get("workflows_in_means"):
         mean, real = (summary[f"{n}_workflow_turnaround_time"] for n in ("mean", "recorded"))
@@ -72,6 +74,16 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     rows += assumed(summary["assumptions"])
     rows += [("Warning", warning) for warning in summary["warnings"]]
     return labelled(rows)
+
+
+def _estimates(summary: Mapping[str, Any]) -> str:
+    own, users = summary["estimate_accuracy"], summary["request_accuracy"]
+    return (
+        f"accuracy {own:.1%} (requests {users:.1%}), "
+        f"mean error {duration(summary['mean_estimate_error'])}; "
+        f"{summary['underestimated_share']:.1%} too short, "
+        f"{summary['estimate_corrections']:,} corrections"
+    )
 
 
 def _classes(classes: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str]]:

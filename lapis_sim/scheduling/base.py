@@ -20,7 +20,6 @@ from lapis_sim.model.job import (
 from lapis_sim.model.resources import Resources
 from lapis_sim.parts import limits
 from lapis_sim.parts.assembly import Parts
-from lapis_sim.parts.estimates import learn_from
 from lapis_sim.parts.gates.gates import Gates
 from lapis_sim.parts.placement.pieces import NoMatch, Placement, shares_of
 from lapis_sim.parts.settings import PartSettings
@@ -30,7 +29,7 @@ from lapis_sim.running.context import Context
 from lapis_sim.scheduling import validation
 from lapis_sim.scheduling.hooks import built_in, has_own
 from lapis_sim.scheduling.queueing import Queueing
-from lapis_sim.settings.typed import CodeName, Count, Number, Seconds
+from lapis_sim.settings.typed import Count, Number, Seconds
 from lapis_sim.support.errors import InputError
 
 
@@ -54,7 +53,8 @@ class JobScheduler(Queueing):
     :param job_queue: the stream on which jobs arrive
     :param interval: the seconds between passes; with 0 there is one whenever something happened
     :param max_requeues: how often a lost or preempted job is queued again
-    :param estimates: where `job.estimate` comes from
+    :param estimates: where `job.estimate` comes from: a name, a table of `name` and settings, or
+        an `Estimator`
     :param score: a formula or preset that orders the queue; by default it is in order of arrival
     :param score_parameters: named numbers for the formula
     """
@@ -86,7 +86,7 @@ class JobScheduler(Queueing):
         job_queue: usim.Queue[Job] | None = None,
         interval: Seconds = 0.0,
         max_requeues: Count = 10,
-        estimates: CodeName = "requested",
+        estimates: Any = "requested",
         score: str = "",
         score_parameters: dict[str, Number] | None = None,
     ) -> None:
@@ -114,11 +114,10 @@ class JobScheduler(Queueing):
             self.arrivals.deliver = self.enqueue
         if self._own_pass:
             self.request_pass()
-        if past := context.trace.past:
-            if self._estimator is not None:
-                learn_from(past, self._estimator)
-            if self._score is not None:
-                self._score.lead = past.length
+        if self._estimator is not None:
+            self._estimator.attach(context)
+        if context.trace.past and self._score is not None:
+            self._score.lead = context.trace.past.length
 
     def assemble_parts(self, settings: PartSettings) -> None:
         """The simulator calls this once the pools are built."""
@@ -352,10 +351,7 @@ class JobScheduler(Queueing):
             limits.count(job.conditions.needs, -1)
         self.on_drones_freed(job)
         if self._estimator is not None and job.state in (COMPLETED, KILLED):
-            ran = job.done + (self._clock.time - job.start_time) * job.speed
-            if job.done:
-                job.keep_work(-job.done)
-            self._estimator.learn(job, ran)
+            self._estimator.learn(job)
         if job.state is STARTING:
             self._add(job)
         elif self._own_finish:

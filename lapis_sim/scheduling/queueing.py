@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from math import inf
-from typing import ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from lapis_sim.model.job import (
     EVICTED,
@@ -18,7 +18,9 @@ from lapis_sim.model.job import (
     Job,
 )
 from lapis_sim.parts.assembly import Parts
-from lapis_sim.parts.estimates import Estimator, estimate_rest, make_estimator
+from lapis_sim.parts.estimates.choosing import make_estimator
+from lapis_sim.parts.estimates.estimating import Estimating
+from lapis_sim.parts.estimates.estimator import Estimator, Requested
 from lapis_sim.parts.priority.lines import LimitedLine, Line, Lines, ResortedLine, SortedLine
 from lapis_sim.parts.priority.score import Score
 from lapis_sim.running.context import Context
@@ -43,6 +45,7 @@ class Queueing(Passes):
         "_score",
         "_waiting",
         "context",
+        "estimator_settings",
     )
     context: Context
     _life: LifeCycle
@@ -51,16 +54,17 @@ class Queueing(Passes):
     unsupported: ClassVar[Mapping[str, str]] = {}
 
     def __init__(
-        self, interval: float, estimates: str, score: str, score_parameters: dict[str, float] | None
+        self, interval: float, estimates: Any, score: str, score_parameters: dict[str, float] | None
     ) -> None:
         super().__init__(interval)
         #: The waiting jobs
         self.job_queue = JobQueue()
         #: Limits, placement, closures and usage
         self.parts = self._parts = Parts()
-        self.estimator = make_estimator(estimates)
+        self.estimator, self.estimator_settings = make_estimator(estimates)
+        predicts = type(self.estimator) not in (Estimator, Requested)
         #: None where the estimate is simply the requested time
-        self._estimator = None if type(self.estimator) is Estimator else self.estimator
+        self._estimator = Estimating(self.estimator) if predicts else None
         self._score = None
         if score or score_parameters:
             self._score = Score(score or "0", score_parameters or {}, self._parts)
@@ -139,9 +143,8 @@ class Queueing(Passes):
 
     def _add(self, job: Job) -> None:
         if self._estimator is not None and job.state is not STARTING:
-            estimator = self._estimator
-            job.estimate = estimate_rest(estimator, job) if job.done else estimator.estimate(job)
-            if not 0 < job.estimate < inf:
+            job.estimate = self._estimator.estimate(job)
+            if not (isinstance(job.estimate, float) and 0 < job.estimate < inf):
                 self._refuse(job, "queued", f"its estimate is {job.estimate}")
             if self._parts.has_closures:
                 self._parts.impose(job)

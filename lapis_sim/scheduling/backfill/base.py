@@ -258,7 +258,7 @@ class BackfillScheduler(JobScheduler):
             booking = plan.bookings.get(job)
             if booking is None or booking.start > -inf or (booking.end, job.order) != (end, order):
                 continue
-            corrected = self.estimator.correct(job)
+            corrected = (self._estimator or self.estimator).correct(job)
             if not job.estimate < corrected < inf:
                 name = type(self.estimator).__name__
                 raise PolicyError(

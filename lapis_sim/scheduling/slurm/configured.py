@@ -14,7 +14,7 @@ from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.scheduling.slurm.changes import Changes, SlurmSettings, refuse_unmodelled
 from lapis_sim.scheduling.slurm.site import Site
 from lapis_sim.scheduling.slurm.site_files import SiteFiles
-from lapis_sim.settings.typed import CodeName, Count, FilePath, convert
+from lapis_sim.settings.typed import Count, FilePath, convert
 from lapis_sim.support.errors import InputError
 
 #: Settings of the base class that Slurm has its own for
@@ -47,7 +47,7 @@ class Configured(JobScheduler):
         qos: FilePath | None = None,
         reservations: FilePath | None = None,
         max_requeues: Count = 1_000_000,
-        estimates: CodeName = "requested",
+        estimates: Any = "requested",
         **settings: Annotated[Any, SlurmSettings],
     ) -> None:
         for key, instead in _REPLACED.items():

@@ -154,8 +154,8 @@ class SlurmScheduler(Configured):
 
     def _extend(self, run: Run) -> None:
         job = run.job
-        if self._slurm.runs.get(job) is run and run.leaves == inf:
-            job.estimate = max(self.estimator.correct(job), job.estimate + 1)
+        if self._estimator and self._slurm.runs.get(job) is run and run.leaves == inf:
+            job.estimate = max(self._estimator.correct(job), job.estimate + 1)
             self._nodes.move_end(run, max(run.start + job.estimate / job.speed, self.now + 1))
             self._clock.call_at(run.end, PROCESS, self._extend, run)
 
