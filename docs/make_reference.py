@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 
 import lapis_sim
@@ -44,9 +45,13 @@ def members(kind):
         if owner is not kind and owner.__name__ in lapis_sim.__all__:
             break
         for name, member in vars(owner).items() if "lapis_sim" in owner.__module__ else ():
-            is_code = inspect.isroutine(member) or isinstance(member, property)
+            is_code = inspect.isroutine(member) or isinstance(member, property | cached_property)
             if is_code and member.__doc__ and not name.startswith("_"):
-                head = name if isinstance(member, property) else call(name, getattr(kind, name))
+                head = (
+                    name
+                    if isinstance(member, property | cached_property)
+                    else call(name, getattr(kind, name))
+                )
                 words = re.sub(r"\s+", " ", text_of(member).replace("\n- ", "<br>"))
                 found.setdefault(name, f"| `{head}` | {words.replace('|', '&#124;')} |")
     return ["| Member | Meaning |", "|---|---|", *found.values(), ""] if found else []

@@ -56,7 +56,9 @@ if TYPE_CHECKING:
     from lapis_sim.reporting.plan_chart import plan_chart as plan_chart
     from lapis_sim.results.forecast import Forecast as Forecast
     from lapis_sim.results.result import Result as Result
+    from lapis_sim.running.events import ScheduledEvent as ScheduledEvent
     from lapis_sim.running.monitor import Monitor as Monitor
+    from lapis_sim.running.state import SystemState as SystemState
     from lapis_sim.scenario import Scenario as Scenario
     from lapis_sim.scheduling.backfill.base import BackfillScheduler as BackfillScheduler
     from lapis_sim.scheduling.backfill.conservative import (
@@ -92,7 +94,9 @@ _MODULES = {
     "model.description": ["JobDescription", "describe_job"],
     "support.errors": ["InputError", "LapisError", "PolicyError"],
     "model.job": ["Job"],
+    "running.events": ["ScheduledEvent"],
     "running.monitor": ["Monitor"],
+    "running.state": ["SystemState"],
     "model.resources": ["GIB", "KIB", "MIB"],
     "data.connection": ["Connection"],
     "data.eviction": ["Eviction"],

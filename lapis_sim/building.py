@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import partial
-from inspect import iscoroutine
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from lapis_sim.engine.clock import Process
-from lapis_sim.engine.events import Event, repeat
+from lapis_sim.engine.events import Event
 from lapis_sim.engine.streams import RandomStreams
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.pool_files import Configure
@@ -43,6 +42,7 @@ from lapis_sim.workload.settings import Workload
 
 if TYPE_CHECKING:
     from lapis_sim.exports.findings import Findings
+    from lapis_sim.running.events import Events, ScheduledEvent
     from lapis_sim.scheduling.slurm.site_files import SiteFiles
 
 #: An `async def` that takes the simulator
@@ -130,8 +130,6 @@ class Setup:
         self._resources: list[str] | None = None
         #: What must be closed when the run is over; None before it has begun
         self._opened: ExitStack | None = None
-        #: The times of the events that have not yet happened once
-        self._events_due: set[float] = set()
         self._is_closed = self._is_advancing = False
         for event in scenario.events:
             self._add_scenario_event(event)
@@ -168,13 +166,19 @@ class Setup:
             raise InputError(f"data.{keys[0]} needs data.remote_throughput or data.links")
 
     def _add_scenario_event(self, event: Event) -> None:
-        for name, value in event.set.items():
+        for name in event.set:
             if name not in (known := self.scheduler.parameters):
                 raise InputError(f"events: the scheduler has no {name!r}; {suggest(name, known)}")
-            tune = partial(self.scheduler.tune, name, value, "event")
-            repeat(self.context.clock, event.at, event.every, tune)
-        if event.call:
-            self.add_event(plugins.load(event.call, "event"), event.at, event.every)
+        call = plugins.load(event.call, "event") if event.call else lambda simulator: None
+
+        @wraps(call)
+        def act(simulator: Setup, /, *args: Any, **keywords: Any) -> object:
+            for name, value in event.set.items():
+                simulator.scheduler.tune(name, value, "event")
+            return call(simulator, *args, **keywords)
+
+        given = {key: getattr(event, key) for key in ("at", "every", "until", "priority", "name")}
+        self.add_event(act, args=() if event.args is None else event.args, **given)
 
     def _build_scheduler(
         self, chosen: registry.SchedulerFactory | JobScheduler | None, origin: str
@@ -256,23 +260,41 @@ class Setup:
         if self._opened is not None:
             raise RuntimeError(f"{what} must be added before the run begins")
 
+    @cached_property
+    def _events(self) -> "Events":
+        from lapis_sim.running.events import Events
+
+        return Events(self.context, lambda: self._progress.now, self)
+
     def add_event(
-        self, action: Callable[[Any], object], at: float, every: float | None = None
-    ) -> None:
-        """Call `action(simulator)` at a time, and then again and again if `every` is given."""
-        if not (at >= self._progress.now and (every is None or every > 0)):
-            raise InputError(f"an event cannot happen at {at} and every {every} seconds")
+        self,
+        action: Callable[..., object],
+        at: float | str,
+        every: float | str | None = None,
+        *,
+        until: float | str | None = None,
+        priority: float = 0,
+        args: Any = (),
+        name: str = "",
+    ) -> "ScheduledEvent":
+        """Call `action(simulator, *args)` at a time, and again and again if `every` is given.
 
-        self._events_due.add(at)
-        if every is None:
-            self.context.last_submit = max(self.context.last_submit, at)
+        :param until: after this time it happens no more
+        :param priority: within an instant, the lowest goes first
+        :param args: a list, or a dictionary of keywords
+        :param name: by which `event` finds it
+        """
+        values = {"every": every, "until": until, "priority": priority, "args": args}
+        return self._events.add(action, at, name, **values)
 
-        def act() -> None:
-            self._events_due.discard(at)
-            if iscoroutine(outcome := action(self)):
-                self.context.clock.spawn(outcome)
+    def event(self, name: str) -> "ScheduledEvent":
+        """The event of this name, from the scenario or from `add_event`."""
+        return self._events.named(name)
 
-        repeat(self.context.clock, float(at), every, act)
+    @property
+    def events(self) -> "list[ScheduledEvent]":
+        """Those that are still to come, in their order."""
+        return self._events.coming()
 
     def add_monitor(self, monitor: Monitor) -> None:
         """Have the monitor told of every event of the run."""

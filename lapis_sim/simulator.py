@@ -13,13 +13,14 @@ from typing import Any
 from lapis_sim.building import ProcessFunction, Setup
 from lapis_sim.engine.clock import ARRIVAL
 from lapis_sim.engine.events import repeat
-from lapis_sim.model.job import SUBMITTED, Job
+from lapis_sim.model.job import KILLED, RUNNING, SUBMITTED, Job
 from lapis_sim.recording.collect import collect
 from lapis_sim.recording.notes import explain_unfinished
 from lapis_sim.results.folder import check_target
 from lapis_sim.results.result import Result
 from lapis_sim.running.monitor import Monitor
 from lapis_sim.running.progress import INTERRUPT, LAST_JOB
+from lapis_sim.running.state import SystemState
 from lapis_sim.scenario import Scenario, build_with_findings
 from lapis_sim.scheduling import registry
 from lapis_sim.settings.typed import Seconds, convert
@@ -52,6 +53,13 @@ class Simulator(Setup):
         """The jobs that have ended, and all jobs. Another thread may read this."""
         jobs = len(self.context.trace)
         return jobs - self.context.recorder.open, jobs
+
+    @property
+    def state(self) -> SystemState:
+        """The queue and the machine. Another thread may read this."""
+        state = SystemState(self.context, self.scheduler.job_queue.jobs)
+        state.now = self.now
+        return state
 
     def interrupt(self) -> None:
         """Stop after the present instant, as Ctrl-C does. Another thread may call this."""
@@ -117,6 +125,17 @@ class Simulator(Setup):
     def remove(self, job: Job | str | int, reason: str = "removed") -> None:
         """End a job that has arrived, in whatever state it is. Give it, or its id."""
         self._change(job, partial(self.scheduler.remove_job, reason=reason))
+
+    def fail(self, job: Job | str | int, reason: str = "failed") -> None:
+        """End a running job now, as `killed`. Give it, or its id."""
+
+        def kill(job: Job) -> None:
+            if job.state is not RUNNING:
+                raise InputError(f"job {job.name} cannot fail at {self.now:g} s: it is {job.state}")
+            self.context.recorder.lost += 1
+            job.drone.finish(job, KILLED, reason)
+
+        self._change(job, kill)
 
     def hold(self, job: Job | str | int, reason: str = "it was held") -> None:
         """Keep a job out of the queue until `release`. One that runs loses its attempt."""
@@ -251,8 +270,8 @@ class Simulator(Setup):
             context.connection.finish_run(end)
         if recorder.open:
             explain_unfinished(context, self.scheduler, ended_by, end)
-        if self._events_due and ended_by == LAST_JOB:
-            first = min(self._events_due)
+        first = self._events.first_missed() if "_events" in vars(self) else inf
+        if first < inf and ended_by == LAST_JOB:
             recorder.warnings.append(f"the last job had ended before the event at {first:g} s")
         if self._added:
             recorder.warnings.append(

@@ -109,7 +109,7 @@ def test_cqsim_config_files_and_flags_that_win():
     ]
     assert (len(result.jobs), result.summary["epoch"]) == (300, 1704153600)
     adapted = {tuple(line.split(";")[1:]) for line in Path("Results/x.adp").read_text().split()}
-    assert {depth for depth, _ in adapted} == {"0", "1", "2", "3"}
+    assert {depth for depth, _ in adapted} == {"1", "2", "3", "4"}
     assert {power for _, power in adapted} == {"-2", "-1", "0"}
     assert Path("Results/x.uti").exists()
 

@@ -102,7 +102,8 @@ def _adaptations(result: Result) -> Iterator[str]:
     """At each time of a change, all parameters that ever change, in the order of their names."""
     if "adaptations" not in result.table_names:
         return
-    changes = result.table("adaptations")
+    with_head = pl.col("old", "new") + (pl.col("parameter") == "depth")  # as CQSim counts
+    changes = result.table("adaptations").with_columns(with_head)
     values = dict(
         sorted(changes.unique("parameter", keep="first").select("parameter", "old").rows())
     )

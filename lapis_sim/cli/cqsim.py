@@ -1,12 +1,13 @@
 """`lapis-sim cqsim`: CQSim's flags and config files, translated into a scenario."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 from lapis_sim.cli.options import set_option, together
-from lapis_sim.support.errors import InputError, suggest
+from lapis_sim.support.errors import InputError, printable, suggest
 
 #: Config key: its flags, and help. Those in _LISTS may be repeated, or joined by commas.
 _FLAGS = {
@@ -25,7 +26,7 @@ _FLAGS = {
     "win": ("-w --win", "1 turns the start window on."),
     "win_para": ("-W --win_para", "Its size, the number permuted, the number started."),
     "monitor": ("-m --monitor", "The seconds between monitor events."),
-    "debug_lvl": ("-v --debug_lvl", "1 to 3 write a debug log; from 4 it is shown."),
+    "debug_lvl": ("-v --debug_lvl", "1 to 3 write a debug log; 4 shows it; 5, 6 name methods."),
     "ad_bf": ("-l --ad_bf", "1 adapts the backfill depth."),
     "ad_bf_para": ("-L --ad_bf_para", "Its rule file."),
     "ad_win": ("-d --ad_win", "1 adapts the window."),
@@ -45,6 +46,9 @@ _FLAGS = {
 _LISTS = ("alg", "alg_sign", "bf_para", "win_para")
 #: These name CQSim's intermediate files, of which there are none here.
 _UNUSED = ("pre_name", "path_fmt", "path_tmp", "ext_fmt_", "ext_tmp_", "job_save", "node_save")
+#: A config file may have them for CQSim's own statistics
+_SPANS = ("avg_uti", "ave_uti")
+_ADAPTATIONS = ("ad_bf", "ad_win", "ad_alg")
 _options = together(
     *(
         click.option(*flags.split(), key, multiple=key in _LISTS, help=text)
@@ -70,7 +74,11 @@ def cqsim(settings: tuple[str, ...], overwrite: bool, **flags: Any) -> None:
     given = _Given(
         {key: ",".join(value) if key in _LISTS else value for key, value in flags.items()}
     )
+    for key, cause in _without_effect(given):
+        given.object_to(key, cause)
     scenario = Scenario.from_dict(_scenario_keys(given)).replace(dict(map(parse_setting, settings)))
+    if scenario.scheduler.get("adapt") and not scenario.monitor_interval:
+        raise InputError("adaptation happens at monitor events: give their period with -m")
     name = given.text("output") or Path(given.text("job_trace")).name.split(".")[0]
     folder = Path(given.text("path_out"))
     endings = {".rst": "ext_jr", ".ult": "ext_si", ".adp": "ext_ai"}
@@ -100,16 +108,30 @@ class _Given:
 
         self._values = {key: value for key, value in flags.items() if value}
         self._folders = [Path(), Path("Config")]
+        #: The file and line of each value that no flag gave
+        self._places: dict[str, tuple[Path, int]] = {}
         for config in "config_sys", "config_n":
             if not self.text(config):
                 continue
             path = self.config_file(config)
             self._folders.append(path.parent)
+            stated: dict[str, str] = {}
             for line, key, value in read_config(path):
-                if key not in _FLAGS and not key.startswith(_UNUSED):
+                if key not in (*_FLAGS, *_SPANS) and not key.startswith(_UNUSED):
                     raise InputError.at(path, line, f"unknown key {key!r}; {suggest(key, _FLAGS)}")
-                if value not in ("", "None"):
-                    self._values.setdefault(key, value)
+                if value in ("", "None"):
+                    continue
+                if stated.setdefault(key, value) != value:
+                    raise InputError.at(path, line, f"{key} is given twice")
+                if key not in self._values:
+                    self._values[key], self._places[key] = value, (path, line)
+
+    def object_to(self, key: str, cause: str) -> None:
+        """A flag is refused. A config file keeps values for switches that are off, so it warns."""
+        if key not in self._places:
+            raise InputError(f"{_flag(key)} {self.text(key)} {cause}")
+        warning = InputError.at(*self._places[key], f"{key}={self.text(key)} {cause}")
+        click.echo(printable(f"Warning: {warning}"), err=True)
 
     def text(self, key: str) -> str:
         return self._values.get(key, "")
@@ -124,13 +146,45 @@ class _Given:
             raise InputError(f"{key} takes whole numbers, not {self.text(key)!r}") from None
 
     def number(self, key: str) -> int:
-        return next(iter(self.numbers(key)), 0)
+        first, *more = self.numbers(key) or [0]
+        if more and key not in _LISTS:
+            raise InputError(f"{key} ({_flag(key)}) takes one number, not {self.text(key)!r}")
+        return first
 
     def config_file(self, key: str) -> Path:
         if not self.text(key):
-            raise InputError(f"{key} ({_FLAGS[key][0].split()[0]}) must name a file")
+            raise InputError(f"{key} ({_flag(key)}) must name a file")
         paths = [folder / self.text(key) for folder in self._folders]
         return next((path for path in paths if path.is_file()), paths[0])
+
+
+def _flag(key: str) -> str:
+    return _FLAGS[key][0].split()[0]
+
+
+def _without_effect(given: _Given) -> Iterator[tuple[str, str]]:
+    """The keys that were given in vain, wholly or in part, each with the cause."""
+    if not 0 <= given.number("debug_lvl") <= 6:
+        raise InputError("debug_lvl (-v) is a level from 0 to 6")
+    for key in "win", *_ADAPTATIONS:
+        if given.number(key) not in (0, 1):
+            yield key, "has no effect: 1 turns it on, and 0 off"
+    logs = 0 < given.number("debug_lvl") < 4
+    needs = {
+        "win_para": (given.number("win") == 1, "-w 1"),
+        "bf_para": (given.number("backfill") != 0, "-b 1 or -b 2"),
+        "alg_sign": (given.number("ad_alg") == 1 or not any(given.numbers("alg_sign")), "-g 1"),
+        **{f"{key}_para": (given.number(key) == 1, f"{_flag(key)} 1") for key in _ADAPTATIONS},
+        **dict.fromkeys(("path_debug", "ext_debug"), (logs, "-v 1, 2 or 3")),
+    }
+    most = {"win_para": 3, "bf_para": 1, "alg_sign": len(given.items("alg"))}
+    for key, (is_met, switch) in needs.items():
+        if given.text(key) and not is_met:
+            yield key, f"has no effect without {switch}"
+        elif key in most and len(given.items(key)) > most[key]:
+            yield key, f"has more than the {most[key]} values that have an effect"
+    for key in filter(given.text, _SPANS):
+        yield key, "has no effect here: each rule file gives its own spans"
 
 
 def _scenario_keys(given: _Given) -> dict[str, Any]:
@@ -164,7 +218,7 @@ def _scenario_keys(given: _Given) -> dict[str, Any]:
             strict=False,
         )
         keys |= {f"scheduler.{name}": size for name, size in sizes if size > 0}
-    switched_on = [key for key in ("ad_bf", "ad_win", "ad_alg") if given.number(key)]
+    switched_on = [key for key in _ADAPTATIONS if given.number(key) == 1]
     rules = [rule for key in switched_on for rule in read_rules(given.config_file(f"{key}_para"))]
     for rule in rules:
         if rule["parameter"] == "depth":  # CQSim counts the head too
@@ -175,6 +229,11 @@ def _scenario_keys(given: _Given) -> dict[str, Any]:
 def _score_keys(given: _Given, rules: list[dict[str, Any]]) -> dict[str, Any]:
     pieces, signs, parameters = given.items("alg"), given.numbers("alg_sign"), {}
     adapted = {rule["parameter"] for rule in rules}
+    for name in sorted(adapted - {f"p{place}" for place in range(len(pieces))}):
+        if name[1:].isdecimal():
+            raise InputError(
+                f"a rule adapts piece {name[1:]}, but the score has {len(pieces)} (-a)"
+            )
     for place, piece in enumerate(pieces):
         if f"p{place}" in adapted:
             if signs[place : place + 1] != [1]:

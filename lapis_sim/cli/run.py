@@ -85,18 +85,23 @@ def _progress() -> Iterator[list["Simulator"]]:
     from rich.live import Live
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    from lapis_sim.support.units import duration
-
     bar = Progress("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     task = bar.add_task("Reading", total=None)
 
     def refreshed() -> Any:
         for simulator in watched:
             ended, jobs = simulator.progress
-            clock = duration(simulator.context.clock.time)
-            bar.update(task, description=f"At {clock:>9}", completed=ended, total=jobs)
+            bar.update(task, description=_glance(simulator), completed=ended, total=jobs)
         return bar.get_renderable()
 
     console = Console(stderr=True)
     with Live(console=console, transient=True, redirect_stdout=False, get_renderable=refreshed):
         yield watched
+
+
+def _glance(simulator: "Simulator") -> str:
+    from lapis_sim.support.units import duration
+
+    state = simulator.state
+    jobs = f"{state.waiting_jobs:>5,} wait, {state.running_jobs:>5,} run"
+    return f"At {duration(state.now):>9}: {jobs}, {state.utilisation:>4.0%} used"

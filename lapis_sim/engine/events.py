@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 import msgspec
 
@@ -15,12 +16,19 @@ class Event(Settings, frozen=True, kw_only=True):
 
     at: Seconds = 0.0
     every: Period | None = None
+    until: Seconds | None = None
+    priority: Number = 0.0
+    name: str = ""
     call: CodeName | None = None
+    #: For `call`: a list, a table of keywords, or one value
+    args: Any = None
     set: dict[str, Number] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not (self.call or self.set):
             raise InputError("an event needs `call` or `set`")
+        if self.args is not None and not self.call:
+            raise InputError("an event's `args` are for its `call`")
 
 
 def repeat(clock: Clock, at: float, every: float | None, action: Callable[[], object]) -> None:

@@ -27,6 +27,8 @@ class Context:
         self.clock = Clock()
         self.trace = trace
         self.last_submit = max([0.0, *trace.column("submit")[-1:]])
+        #: The time of the last of the users' events that come once
+        self.last_event = 0.0
         self.recorder = Recorder(self.clock, len(trace))
         self.life = LifeCycle(self.clock, self.recorder)
         self.random = RandomStreams(seed)
@@ -59,7 +61,7 @@ class Context:
 
     def _quiet_since(self) -> float:
         last = self.clock.time if self.recorder.running else self.recorder.last_activity
-        return max(last, self.last_submit)
+        return max(last, self.last_submit, self.last_event)
 
     @property
     def stall_time(self) -> float:
