@@ -27,4 +27,10 @@ def conservative(bench):
         bench.report_time(f"`conservative`, {log}", run_log(bench, log, "conservative"), most)
 
 
-CASES = [easy, variants, conservative]
+def regression(bench):
+    """The bound is what pyss takes for plain EASY."""
+    taken = run_log(bench, "SDSC-BLUE", "easy-sjbf", scheduler__estimates="regression")
+    bench.report_time("`easy-sjbf` with `regression`, SDSC-BLUE", taken, 37)
+
+
+CASES = [easy, variants, conservative, regression]

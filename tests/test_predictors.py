@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections import defaultdict
+from functools import partial
 from math import cos, log, sin, sqrt, tau
 from pathlib import Path
 from random import Random
@@ -181,6 +182,27 @@ def test_sweeps_over_settings_and_predictors():
         2,
         0,
     ]
+
+
+def test_a_predictor_as_an_object():
+    class Fixed(lapis_sim.Estimator):
+        def estimate(self, job):
+            return 200
+
+    log, policy = swf(IN_TURN, 4), partial(lapis_sim.EasyScheduler, estimates=Fixed())
+    assert first(lapis_sim.run(jobs=log, scheduler=policy)) == [200] * 4
+    found = lapis_sim.sweep(scenario(log), {"scheduler.name": [policy]}, out="a")
+    assert found.runs["jobs_underestimated"].to_list() == [2]
+    assert "functools.partial" in refusal(log, None, "easy", scheduler__estimates=Fixed)
+
+
+def test_a_job_that_is_submitted_during_the_run_has_its_column():
+    simulator = lapis_sim.Simulator(
+        scenario(guesses("50"), None, "easy", procs=4, scheduler__estimates={"column": "My Guess"})
+    )
+    simulator.advance(10)
+    simulator.submit(runtime=5, limit=900, **{"My Guess": "2 min"})
+    assert first(simulator.run()) == [50, 120]
 
 
 def test_a_predictor_that_does_not_call_its_base():

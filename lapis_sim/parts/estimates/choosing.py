@@ -26,6 +26,11 @@ BUILT_IN = {
 
 def read_choice(given: Any, folder: Path = Path()) -> str | dict[str, Any]:
     """A name, or a table of `name` and settings. The name of a file starts at `folder`."""
+    if isinstance(given, Estimator | type):
+        raise InputError(
+            f"{PREDICTOR} takes a name, such as file.py:Class; give an object to the scheduler, "
+            "as in scheduler=functools.partial(EasyScheduler, estimates=MyPredictor())"
+        )
     if not isinstance(given, Mapping):
         name: str = convert(given, CodeName, PREDICTOR, folder)
         return name
