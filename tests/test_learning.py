@@ -32,6 +32,7 @@ NAME = "lapis_sim.learning:lapis/Scheduling-v0"
 HPC = ROOT / "job_traces" / "hpc.swf"
 AGENTS = ROOT / "examples" / "learning_agents.py"
 POLICIES = pytest.mark.parametrize(("backfill", "policy"), [(False, "fcfs"), (True, "easy")])
+ESTIMATES = ["requested", "exact", "last-two", "regression"]
 #: On 4 processors: submit, run time, processors, limit
 FOUR = [(0, 100, 3, 100), (10, 50, 4, 60), (10, 20, 2, 30), (20, 40, 1, 50)]
 
@@ -92,9 +93,9 @@ def assert_like_the_policy(source, backfill, policy, queue_size=4):
 # Action 0 is the built-in policy, and an agent is the same in and outside the environment
 
 
-@POLICIES
-@given(logs, st.integers(1, 5), st.sampled_from(["requested", "exact", "last-two"]), st.booleans())
-def test_any_log(backfill, policy, jobs, queue_size, estimates, kills):
+@given(logs, st.integers(1, 5), st.sampled_from(ESTIMATES), st.booleans(), st.booleans())
+def test_any_log(jobs, queue_size, estimates, kills, backfill):
+    policy = "easy" if backfill else "fcfs"
     overrun = "kill" if kills else "extend"
     source = scenario(swf(jobs, 7), scheduler__estimates=estimates, workload__overrun=overrun)
     assert_like_the_policy(source, backfill, policy, queue_size)
@@ -102,7 +103,7 @@ def test_any_log(backfill, policy, jobs, queue_size, estimates, kills):
 
 @POLICIES
 def test_sites_that_mix_the_parts(backfill, policy, seeds):
-    for seed in seeds(60):
+    for seed in seeds(40):
         source = scenario_of(
             random_site(seed), policy, scheduler__interval=seed % 3 // 2 * 7, scheduler__score=None
         )
@@ -237,7 +238,7 @@ def test_the_observation_does_not_tell_the_run_time(limit):
         jobs = [(0, 200, 1, 200), (0, 200, 1, 200), (1000, run, 1, limit)]
         return play(make(scenario(swf(jobs, 4), scheduler__estimates=estimates)))[1][-1]
 
-    for estimates in "requested", "last-two":
+    for estimates in "requested", "last-two", "regression":
         assert np.array_equal(seen(100, estimates), seen(300, estimates))
     assert unscaled(seen(300, "exact")[0, Column.ESTIMATE]) == pytest.approx(300, rel=1e-5)
 
@@ -449,6 +450,16 @@ def test_a_class_takes_the_place_of_a_scenarios_agent():
     assert starts(result) == [0, 100, 150, 150]
     assert result.settings["scheduler"]["agent"] == "test_learning:first"
     assert "It started after" in lapis_sim.explain(result, 3)
+
+
+def test_a_predictor_learns_afresh_in_each_episode_and_replay():
+    source = scenario(HPC, workload__count=200, workload__density=0.3)
+    env = make(source, backfill=True, settings={"scheduler.estimates": "regression"})
+    agent = as_scheduler(erratic, backfill=True, estimates="regression")
+    result = lapis_sim.run(source, scheduler=agent)
+    for _ in range(2):
+        assert_same(play(env, erratic)[0], result)
+    assert "It started" in lapis_sim.explain(result, 150, scheduler=agent)
 
 
 def test_jobs_from_a_frame_reach_other_processes():

@@ -36,10 +36,8 @@ class AgentScheduler(ChosenHeads):
     def complete_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
         preset = plugins.settings_for(cls, cls._preset, "scheduler")
         for key, value in plugins.settings_for(cls, given, "scheduler").items():
-            if preset.get(key, value) != value:
-                raise InputError(
-                    f"scheduler.{key} is {value}, but as_scheduler was given {preset[key]}"
-                )
+            if key in preset:
+                preset[key] = _joined(f"scheduler.{key}", preset[key], value)
         return given | preset | {key: _name_of(each) for key, each in cls._functions.items()}
 
     def __init__(
@@ -100,6 +98,16 @@ def as_scheduler(
     home = {"__module__": __name__, "__qualname__": AgentScheduler.__qualname__}
     members = home | {"_preset": settings, "_functions": functions}
     return type(name, (AgentScheduler,), members)
+
+
+def _joined(key: str, preset: Any, given: Any) -> Any:
+    """A setting that both the class and the scenario have. A name may stand for a table."""
+    if isinstance(preset, dict) or isinstance(given, dict):
+        preset, given = (v if isinstance(v, dict) else {"name": v} for v in (preset, given))
+        return preset | {k: _joined(f"{key}.{k}", preset.get(k, v), v) for k, v in given.items()}
+    if preset != given:
+        raise InputError(f"{key} is {given}, but as_scheduler was given {preset}")
+    return given
 
 
 def _name_of(function: Any) -> str:
