@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import usim
 
 from lapis_sim.model.job import Job
-from lapis_sim.parts.calendar.core_calendar import Calendar
+from lapis_sim.parts.calendar.core_calendar import Calendar, section_of
 from lapis_sim.running.context import Context
-from lapis_sim.scheduling.backfill.easy import EasyScheduler, section_of
+from lapis_sim.scheduling.backfill.easy import EasyScheduler
 from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.settings.typed import PositiveCount

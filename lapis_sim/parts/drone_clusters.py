@@ -89,7 +89,7 @@ class RankedClusters(ABC):
 
             self.matchmaker = by_pre_job_rank(item.context, str(self._expression))
             self._expression = None
-        self._kinds[item] = self.matchmaker.kind(item)
+        self._kinds[item], self._last_need = self.matchmaker.kind(item), None
         self.changed[item] = None
 
     def remove(self, item: Drone) -> None:
@@ -207,10 +207,10 @@ class RankedClusters(ABC):
         free = (drone.free_cores, drone.free_memory, drone.free_disk)
         return bool(self.matchmaker.order(drone) + free < entry)
 
-    def in_order(self, job: Job, view: JobView) -> Iterator[Drone]:
-        """The drones of the kinds that the view admits, best first. None may change meanwhile."""
+    def in_order(self, job: Job, view: JobView, cores: int = 1) -> Iterator[Drone]:
+        """The admitted drones with so many free cores, best first. None may change meanwhile."""
         self._refile()
-        shelves = [shelf for shelf in self._shelves.values() if view.admits[shelf.kind]]
+        shelves = [s for s in self._shelves.values() if s.cores >= cores and view.admits[s.kind]]
         entries: Iterable[Entry] = merge(*shelves)
         if view.order is not None:
             entries = sorted(view.order(job, entry[-1]) + entry[-8:] for entry in entries)

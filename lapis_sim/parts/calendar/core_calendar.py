@@ -27,6 +27,10 @@ class Booking(msgspec.Struct, eq=False):
     checked: int = 0
 
 
+def section_of(job: Job) -> int:
+    return job.conditions.section if job.conditions else 0
+
+
 class Calendar:
     """One profile of all cores. That is exact if any free core will do for any job."""
 

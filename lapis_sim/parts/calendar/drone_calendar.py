@@ -2,46 +2,76 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from copy import copy
 from functools import partial
 from heapq import merge
-from math import inf
-from operator import attrgetter, itemgetter
-from typing import Any
+from math import inf, nextafter
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from lapis_sim.engine.clock import Clock
 from lapis_sim.matching.matchmaker import JobView, Matchmaker
 from lapis_sim.model.job import Job
-from lapis_sim.model.resources import Capacity, Resources
+from lapis_sim.model.resources import Resources
 from lapis_sim.parts.assembly import Parts
-from lapis_sim.parts.calendar.core_calendar import Booking, Calendar
-from lapis_sim.parts.calendar.profile import Profile, earliest_in_all
+from lapis_sim.parts.calendar.core_calendar import Booking, Calendar, section_of
+from lapis_sim.parts.calendar.drone_profile import DroneProfile
+from lapis_sim.parts.calendar.outlook import Division, Outlook
+from lapis_sim.parts.calendar.packing import Demand, Packing
 from lapis_sim.parts.closures.timetable import Closure, Holding, horizon
 from lapis_sim.parts.drone_clusters import RankedAutoClusters
-from lapis_sim.parts.placement.pieces import Placement, divide, placed
+from lapis_sim.parts.placement.pieces import (
+    Placement,
+    divide,
+    divide_in_pool_order,
+    in_pool_order,
+    placed,
+    shares_of,
+)
 from lapis_sim.parts.zones import Zone
 from lapis_sim.pools.drone import Drone
-from lapis_sim.support.memo import Memo
+from lapis_sim.support.memo import Bounded, Memo
 
-_in_pool_order = partial(sorted, key=attrgetter("index"))
 #: In place of the speed of a job's slowest drone: each drone's own
 _OWN = 0.0
 
 
-class _ByZone(Matchmaker):
-    def __init__(self, parts: Parts) -> None:
-        super().__init__()
-        self._parts = parts
+class _Claim(NamedTuple):
+    """Where and when the head of a line was last protected."""
 
-    def kind(self, drone: Any) -> Zone:
-        return self._parts.zone(drone)
+    head: Job
+    estimate: float
+    pieces: dict[Drone, int]
+    booking: Booking
+    #: Its drones in the pools' order, and those on which it leaves cores
+    drones: list[Drone]
+    shared: list[Drone]
+
+
+class _Kinds(Matchmaker):
+    """A drone's kind is its zone, and the sections that have a claim on it."""
+
+    def __init__(self, parts: Parts | None, claims: dict[int, _Claim]) -> None:
+        super().__init__()
+        self._parts, self._claims = parts, claims
+
+    def kind(self, drone: Any) -> tuple[Any, ...]:
+        kind: tuple[Any, ...] = (self._parts and self._parts.zone(drone),)
+        for section, claim in self._claims.items():
+            if drone in claim.pieces:
+                kind += (section,)
+        return kind
 
 
 class DroneCalendar(Calendar):
-    """Beside the profile of all cores, one for each drone and resource.
+    """Beside the profile of all cores, one for each drone.
 
     A start now takes the gaps on drones that have reservations first, since fewer jobs can use
     those, and then the tightest fit. A later start takes the drones in the pools' order.
+
+    A head is protected in every pass, mostly on the same drones, which may be many. So its booking
+    is not entered in their profiles, but taken off when they are read.
 
     :param parts: None if any drone will do for any job that it has room for, and as fast
     """
@@ -49,14 +79,20 @@ class DroneCalendar(Calendar):
     tells_drones_apart = True
 
     def __init__(
-        self, clock: Clock, resources: Collection[str], parts: Parts | None, is_uniform: bool
+        self, clock: Clock, resources: Sequence[str], parts: Parts | None, is_uniform: bool
     ) -> None:
         super().__init__(clock)
-        self._resources, self._parts = resources, parts
-        if parts is not None:
-            self.open = RankedAutoClusters(ranking=_ByZone(parts))
-            self.is_uniform = is_uniform
-        self._profiles: dict[Drone, dict[str, Profile]] = {}
+        self._packing, self._parts = Packing(resources), parts
+        self._claims: dict[int, _Claim] = {}
+        #: The claim that is in force, and its section
+        self._claim: _Claim | None = None
+        self._section: int | None = None
+        #: By section and speed: for what demand and wish, and the outlook
+        self._outlooks: dict[tuple[int, float], tuple[Any, Outlook]] = {}
+        self.open = RankedAutoClusters(ranking=_Kinds(parts, self._claims))
+        self._views: Bounded[Any, JobView] = Bounded(1 << 12)
+        self.is_uniform = is_uniform or parts is None
+        self._profiles: dict[Drone, DroneProfile] = {}
         #: How many reservations each drone has. Those with any are not among the open ones.
         self._reserved: Counter[Drone] = Counter()
         #: (end, row, booking), in order: only then, or when a closure ends, can a drone gain room
@@ -70,11 +106,8 @@ class DroneCalendar(Calendar):
 
     def add_drone(self, drone: Drone) -> None:
         super().add_drone(drone)
-        idle = Capacity(drone.total, drone.ignored).free
-        amounts = {name: idle.get(name, 0) for name in self._resources}
-        self._profiles[drone] = {
-            name: Profile(free) for name, free in amounts.items() if free < inf
-        }
+        self._profiles[drone] = DroneProfile(self._packing.idle(drone))
+        self._note_change([drone])
         self._speeds[drone.speed] += 1
         self.top_speed = max(self.top_speed, drone.speed)
         self._note_release([drone])
@@ -87,6 +120,7 @@ class DroneCalendar(Calendar):
     def remove_drone(self, drone: Drone) -> None:
         super().remove_drone(drone)
         del self._profiles[drone], self._last_release[drone], self._reserved[drone]
+        self._note_change([drone])
         self._speeds -= {drone.speed: 1}
         self._absent.pop(drone, None)
         timetable = self._parts.zone(drone).timetable if self._parts else None
@@ -110,19 +144,26 @@ class DroneCalendar(Calendar):
         self.book(job, Booking(-inf, end, sum(share.cores for share in shares.values()), shares))
 
     def book(self, job: Job, booking: Booking) -> None:
+        self._list(job, booking)
+        self._enter(booking, 1)
+
+    def _list(self, job: Job, booking: Booking) -> None:
         super().book(job, booking)
         insort(self._ends, (booking.end, job.row, booking))
-        self._enter(booking, 1)
 
     def cancel(self, job: Job) -> Booking:
         booking = self._lift(job)
-        self._note_release(booking.shares)
+        if self.starts or booking.start > -inf:
+            self._note_release(booking.shares)
         return booking
 
     def _lift(self, job: Job) -> Booking:
         booking = super().cancel(job)
         del self._ends[bisect_left(self._ends, (booking.end, job.row))]
-        self._enter(booking, -1)
+        if self._claim is not None and booking is self._claim.booking:
+            self._claim = self._section = None
+        else:
+            self._enter(booking, -1)
         return booking
 
     def _note_release(self, drones: Iterable[Drone]) -> None:
@@ -131,14 +172,20 @@ class DroneCalendar(Calendar):
             self._last_release.pop(drone, None)
             self._last_release[drone] = self._releases
 
+    def _note_change(self, drones: Iterable[Drone]) -> None:
+        for _, outlook in self._outlooks.values():
+            outlook.changed.update(drones)
+
     def _enter(self, booking: Booking, sign: int) -> None:
+        start, end, last, amount = booking.start, booking.end, None, 0
         for drone, share in booking.shares.items():
-            amounts = share.as_dict()
-            for name, profile in self._profiles[drone].items():
-                if amounts.get(name):
-                    profile.reserve(booking.start, booking.end, sign * amounts[name])
-            if booking.start > -inf:
+            if share is not last:
+                last, amount = share, sign * self._packing.pack(share)
+            self._profiles[drone].reserve(start, end, amount)
+            if start > -inf:
                 self._count_reservation(drone, sign)
+        if start == -inf:
+            self._note_change(booking.shares)
 
     def _count_reservation(self, drone: Drone, sign: int) -> None:
         self._reserved[drone] += sign
@@ -148,22 +195,23 @@ class DroneCalendar(Calendar):
         elif drone in self.open:
             self.open.remove(drone)
 
-    def _room(
-        self, drone: Drone, job: Job, piece: dict[str, float], start: float, speed: float
-    ) -> int:
+    def _room(self, drone: Drone, job: Job, demand: Demand, start: float, speed: float) -> int:
         """How many pieces the drone can take for the whole time."""
         if self._absent and drone in self._absent and start < self._back(drone):
             return 0
-        room, end = inf, start + job.estimate / (speed or drone.speed)
-        for name, profile in self._profiles[drone].items():
-            if piece.get(name):
-                room = min(room, profile.lowest(start, end) // piece[name])
-                if room <= 0:
-                    return 0
-        if self._parts is not None:
+        profile, end = self._profiles[drone], start + job.estimate / (speed or drone.speed)
+        room = profile.room(demand, start, end)
+        if room and self._claim is not None and drone in self._claim.pieces:
+            head = self._claim.booking
+            if head.start < end and start < head.end:
+                taken = self._packing.pack(head.shares[drone])
+                beside = profile.room(demand, max(start, head.start), min(end, head.end), taken)
+                room = min(room, beside)
+        if room and self._parts is not None:
             spare = self._spare(job, start, speed, self._parts.zone(drone), drone)
-            room = min(room, spare / piece["cores"])
-        return int(room)
+            if spare < inf:
+                room = job.usable(int(min(room, spare / demand.piece.cores)))
+        return room
 
     def _spare(
         self, job: Job, start: float, speed: float, zone: Zone, drone: Drone | None = None
@@ -179,74 +227,103 @@ class DroneCalendar(Calendar):
         """A job that spans is planned with all drones, then without the slowest, and so on."""
         return sorted(self._speeds) if job.pieces > 1 and len(self._speeds) > 1 else (_OWN,)
 
+    def _view(self, job: Job, start: float, speed: float) -> JobView:
+        """Admits the open drones that the job may have, less those of the claim in force."""
+        section = self._section
+        key = job.conditions and job.conditions.wish, speed, section
+        if not self._closed and (view := self._views.get(key)):
+            return view
+        job = copy(job)  # the view outlasts its conditions
+
+        def admits(kind: tuple[Any, ...]) -> bool:
+            zone, *claims = kind
+            return section not in claims and (not zone or self._spare(job, start, speed, zone) > 0)
+
+        view = JobView(Memo(admits))
+        return view if self._closed else self._views.remember(key, view)
+
+    def _reserved_with(self, cores: int, start: float, end: float) -> list[Drone]:
+        """The drones with reservations and so many free cores, less some that have no room."""
+        drones: list[Drone] = []
+        if (claim := self._claim) is not None:
+            overlaps = claim.booking.start < end and start < claim.booking.end
+            drones = [
+                d for d in (claim.shared if overlaps else claim.drones) if d.free_cores >= cores
+            ]
+        if self._reserved:
+            return in_pool_order({*drones, *[d for d in self._reserved if d.free_cores >= cores]})
+        return drones
+
     def _rooms_at_once(
         self,
         job: Job,
         start: float,
         speed: float,
-        usable: Container[Drone],
+        usable: Collection[Drone],
         rooms: dict[Drone, int],
     ) -> Iterator[tuple[Drone, int]]:
         """The drones that have room without a release, best first. They also go into `rooms`."""
-        piece, view = job.piece, self._any_job
-        amounts = piece.as_dict()
-        for drone in _in_pool_order([d for d in self._reserved if d.free_cores and d in usable]):
-            if room := self._room(drone, job, amounts, start, speed):
+        demand = self._packing.demand(job)
+        cores = demand.cores if start <= self._clock.time else 1
+        for drone in self._reserved_with(cores, start, start + job.estimate / self.top_speed):
+            if drone in usable and (room := self._room(drone, job, demand, start, speed)):
                 rooms[drone] = room
                 yield drone, room
-        if self._parts is not None:
-            view = JobView(Memo(lambda zone: self._spare(job, start, speed, zone) > 0))
+        view = self._view(job, start, speed)
         if not rooms and (whole := self.open.best(job, view)):
             yield whole, job.pieces
-        for drone in self.open.in_order(job, view) if job.pieces > 1 else ():
-            if room := drone.count_of(piece):
+        for drone in self.open.in_order(job, view, demand.cores) if job.pieces > 1 else ():
+            if room := job.usable(drone.count_of(demand.piece)):
                 rooms[drone] = room
                 yield drone, room
 
     def earliest(self, job: Job, after: float) -> Booking | None:
-        return self._earliest(job, after, inf, self._profiles)
+        found = self._soonest(job, after, inf, partial(self._search, usable=self._profiles))
+        return found and self._booking(job, *found)
 
-    def _earliest(
-        self, job: Job, after: float, before: float, drones: Container[Drone]
-    ) -> Booking | None:
+    def _soonest(
+        self, job: Job, after: float, before: float, search: Callable[..., Division | None]
+    ) -> Division | None:
         best = None
         for speed in self._slowest(job):
-            if found := self._search(job, after, before, drones, speed):
-                before, best = found
+            if found := search(job, after, before, speed):
+                best, before = found, found[0]
                 if before <= after:
                     break
-        if best is None:
-            return None
-        shares = {drone: job.portion(count, job.pieces) for drone, count in best.items()}
-        end = before + job.estimate / min([drone.speed for drone in best])
-        return Booking(before, end, job.cores, shares, self._releases)
+        return best
+
+    def _booking(self, job: Job, start: float, pieces: dict[Drone, int]) -> Booking:
+        end = start + job.estimate / min([drone.speed for drone in pieces])
+        return Booking(start, end, job.cores, shares_of(job, pieces), self._releases)
 
     def _search(
-        self, job: Job, after: float, before: float, usable: Container[Drone], speed: float
-    ) -> tuple[float, dict[Drone, int]] | None:
+        self, job: Job, after: float, before: float, speed: float, usable: Collection[Drone]
+    ) -> Division | None:
         rooms: dict[Drone, int] = {}
         if pieces := divide(job, self._rooms_at_once(job, after, speed, usable, rooms)):
             return after, pieces
-        start, piece, total = after, job.piece.as_dict(), sum(rooms.values())
+        start, demand, total = after, self._packing.demand(job), sum(rooms.values())
+        claimed = self._claim.pieces if self._claim else ()
         for end, _, booking in self._gains(after):
             if end > start and total >= job.pieces:
                 # A room that was found for an earlier start may now run into a reservation.
                 for drone in [
-                    d for d in rooms if rooms[d] and (self._closed or d in self._reserved)
+                    d for d in rooms if self._closed or d in self._reserved or d in claimed
                 ]:
-                    rooms[drone] = self._room(drone, job, piece, start, speed)
+                    rooms[drone] = self._room(drone, job, demand, start, speed)
+                rooms = {drone: room for drone, room in rooms.items() if room}
                 total = sum(rooms.values())
-                roomy = _in_pool_order([drone for drone in rooms if rooms[drone]])
-                if pieces := divide(job, [(drone, rooms[drone]) for drone in roomy]):
+                if pieces := divide_in_pool_order(job, rooms):
                     return start, pieces
             if end >= before:
                 break
             start = end if end > after else after
             for drone in booking.shares:
                 if drone in usable:
-                    room = self._room(drone, job, piece, start, speed)
-                    total += room - rooms.get(drone, 0)
-                    rooms[drone] = room
+                    total -= rooms.pop(drone, 0)
+                    if room := self._room(drone, job, demand, start, speed):
+                        rooms[drone] = room
+                        total += room
         return None
 
     def _gains(self, after: float) -> Iterator[tuple[float, int, Booking]]:
@@ -274,23 +351,21 @@ class DroneCalendar(Calendar):
             old.checked = self._releases
             if drones:
                 self._lift(job)
-                new = self._earliest(job, now, old.start, drones)
-                self.book(job, new or old)
+                new = self._soonest(job, now, old.start, partial(self._search, usable=drones))
+                self.book(job, self._booking(job, *new) if new else old)
                 if new is not None:
                     self._note_release(old.shares)
 
     def _sooner_on(self, job: Job, old: Booking) -> set[Drone]:
         """Of the drones that have gained room, those on which the job may start soonest."""
-        now, amounts, best, found = self._clock.time, job.as_dict(), old.start, set()
+        now, demand, best, found = self._clock.time, self._packing.demand(job), old.start, set()
         for drone, release in reversed(self._last_release.items()):
             if release <= old.checked:
                 break
-            needs = [
-                (p, amounts[name]) for name, p in self._profiles[drone].items() if amounts.get(name)
-            ]
             # On its own drone, the job's reservation has room for it from its old start on.
             free_from = old.start if drone in old.shares else inf
-            start = earliest_in_all(needs, job.estimate / drone.speed, now, free_from, give_up=best)
+            duration, limit = job.estimate / drone.speed, nextafter(best, inf)
+            start = self._profiles[drone].first_fit(demand, duration, now, limit, free_from)
             if start < best and self._parts is None:  # else a zone may yet rule it out
                 best, found = start, {drone}
             elif start <= best and start < old.start:
@@ -298,15 +373,50 @@ class DroneCalendar(Calendar):
         return found
 
     def protect(self, head: Job) -> tuple[float, float]:
-        booking = self.earliest(head, self._clock.time)
-        if booking is None:
+        found = self._soonest(head, self._clock.time, inf, self._search_for_head)
+        if found is None:
             return inf, inf
-        self.book(head, booking)
-        return booking.start, self.cores.at(booking.start)
+        self._section = section_of(head)
+        self._claim = self._claim_for(head, self._section, *found)
+        self._list(head, self._claim.booking)
+        return found[0], self.cores.at(found[0])
+
+    def _search_for_head(
+        self, head: Job, now: float, before: float, speed: float
+    ) -> Division | None:
+        if not (self._closed or self._reserved):
+            found = self._outlook(head, speed).first(head, now)
+            if found is None or found[0] > now:
+                return found if found and found[0] < before else None
+        return self._search(head, now, before, speed, self._profiles)
+
+    def _outlook(self, head: Job, speed: float) -> Outlook:
+        demand, parts, key = self._packing.demand(head), self._parts, (section_of(head), speed)
+        asked = demand, head.conditions and head.conditions.wish
+        if key not in self._outlooks or self._outlooks[key][0] != asked:
+            head = copy(head)  # the outlook outlasts its conditions
+
+            def admits(drone: Drone) -> bool:
+                return parts is None or self._spare(head, 0.0, speed, parts.zone(drone)) > 0
+
+            self._outlooks[key] = asked, Outlook(demand, admits, self._profiles, self._ends)
+        return self._outlooks[key][1]
+
+    def _claim_for(self, head: Job, section: int, start: float, pieces: dict[Drone, int]) -> _Claim:
+        old = self._claims.get(section)
+        if old and old.pieces is pieces and old[:2] == (head, head.estimate):
+            return old
+        booking, drones = self._booking(head, start, pieces), in_pool_order(pieces)
+        shared = [drone for drone in drones if booking.shares[drone].cores < drone.cores]
+        self._claims[section] = claim = _Claim(head, head.estimate, pieces, booking, drones, shared)
+        for drone in pieces.keys() ^ (old.pieces if old else ()):
+            if drone in self.open:
+                self.open.add(drone)  # as of another kind
+        return claim
 
     def unprotect(self, head: Job) -> None:
         if head in self.bookings:
-            self.cancel(head)
+            self._lift(head)
 
     def place_now(self, job: Job, among: Iterable[Drone] | None = None) -> Placement | None:
         own, now = self.bookings.get(job), self._clock.time
@@ -324,9 +434,9 @@ class DroneCalendar(Calendar):
 
     def _place_among(self, job: Job, drones: list[Drone]) -> Placement | None:
         own = self._lift(job) if job in self.bookings else None
-        now, piece = self._clock.time, job.piece.as_dict()
+        now, demand = self._clock.time, self._packing.demand(job)
         found = (
-            divide(job, ((drone, self._room(drone, job, piece, now, speed)) for drone in drones))
+            divide(job, ((drone, self._room(drone, job, demand, now, speed)) for drone in drones))
             for speed in self._slowest(job)
         )
         pieces = next(filter(None, found), None)

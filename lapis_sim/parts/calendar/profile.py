@@ -109,21 +109,12 @@ class Profile:
         return before
 
 
-def earliest_in_all(
-    needs: Sequence[tuple[Profile, float]],
-    duration: float,
-    after: float,
-    before: float = inf,
-    give_up: float = inf,
-) -> float:
-    """As `Profile.earliest`, for amounts of several profiles at once.
-
-    The search stops, with a start that may not be feasible, as soon as it reaches `give_up`.
-    """
+def earliest_in_all(needs: Sequence[tuple[Profile, float]], duration: float, after: float) -> float:
+    """As `Profile.earliest`, for amounts of several profiles at once."""
     agreed = 0
     for profile, amount in cycle(needs):
-        start = profile.earliest(amount, duration, after, before)
+        start = profile.earliest(amount, duration, after)
         agreed, after = agreed + 1 if start == after else 1, start
-        if agreed == len(needs) or after >= give_up:
+        if agreed == len(needs) or after == inf:
             break
     return after

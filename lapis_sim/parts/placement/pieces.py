@@ -1,6 +1,8 @@
 """Where a job goes: one drone, or several that share its pieces."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
+from operator import attrgetter
 
 from lapis_sim.model.job import Job
 from lapis_sim.model.resources import Resources
@@ -11,16 +13,20 @@ Placement = Drone | Mapping[Drone, int] | Mapping[Drone, Resources]
 #: Drones in order of preference, each with the number of pieces that it has room for
 Rooms = Iterable[tuple[Drone, int]]
 
+in_pool_order = partial(sorted, key=attrgetter("index"))
+
 
 class NoMatch(Exception):
     """A job could not be matched to any drone."""
 
 
 def shares_of(job: Job, parts: Mapping[Drone, int | Resources]) -> dict[Drone, Resources]:
-    return {
-        drone: part if isinstance(part, Resources) else job.portion(part, job.pieces)
-        for drone, part in parts.items()
+    """Drones with as many pieces have the same object."""
+    shares = {
+        part: part if isinstance(part, Resources) else job.portion(part, job.pieces)
+        for part in set(parts.values())
     }
+    return {drone: shares[part] for drone, part in parts.items()}
 
 
 def spread(job: Job, drones: Iterable[Drone]) -> Placement | None:
@@ -47,13 +53,19 @@ def divide(job: Job, rooms: Rooms) -> dict[Drone, int] | None:
     return None
 
 
+def divide_in_pool_order(job: Job, rooms: Mapping[Drone, int]) -> dict[Drone, int] | None:
+    return divide(job, [(drone, rooms[drone]) for drone in in_pool_order(rooms)])
+
+
 def _over_nodes(job: Job, rooms: Rooms) -> dict[Drone, int] | None:
     """The first drones, of which the one with least room gives way while they are too small."""
     chosen: dict[Drone, int] = {}
-    total = 0
+    total, (least, most) = 0, job.per_node
     for drone, room in rooms:
-        if not (room := job.usable(room)):
+        if room < least:
             continue
+        if room > most:
+            room = most
         if len(chosen) == job.nodes:
             smallest = min(reversed(chosen), key=chosen.__getitem__)
             if room <= chosen[smallest]:
@@ -62,10 +74,9 @@ def _over_nodes(job: Job, rooms: Rooms) -> dict[Drone, int] | None:
         chosen[drone] = room
         total += room
         if len(chosen) == job.nodes and total >= job.pieces:
-            least = job.per_node[0]
             extra = job.pieces - least * job.nodes
-            for each, most in chosen.items():
-                chosen[each] = least + min(most - least, extra)
+            for each, usable in chosen.items() if total > job.pieces else ():
+                chosen[each] = least + min(usable - least, extra)
                 extra -= chosen[each] - least
             return chosen
     return None

@@ -6,7 +6,7 @@ from math import inf
 from typing import Any
 
 from lapis_sim.model.job import WAITING, Job
-from lapis_sim.parts.calendar.core_calendar import Calendar
+from lapis_sim.parts.calendar.core_calendar import Calendar, section_of
 from lapis_sim.parts.calendar.together import book_together
 from lapis_sim.parts.priority.lines import ResortedLine, SortedLine
 from lapis_sim.running.context import Context
@@ -131,7 +131,3 @@ class EasyScheduler(BackfillScheduler):
                 self._tied,
             )
         return self._lanes[section]
-
-
-def section_of(job: Job) -> int:
-    return job.conditions.section if job.conditions else 0
