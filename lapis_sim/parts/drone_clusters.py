@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, Self
 
 from lapis_sim.matching.matchmaker import JobView, Matchmaker, Order
 from lapis_sim.model.job import Job
-from lapis_sim.model.resources import Resources
+from lapis_sim.model.resources import Named, Resources
 from lapis_sim.parts.placement.pieces import Placement, spread
 from lapis_sim.pools.drone import Drone
 from lapis_sim.support.first_fit import Entry, FirstFitList
+from lapis_sim.support.memo import Memo
 
 # An entry is (*order, cores, memory, disk, index, shelf, -memory, -disk, drone).
 _SHELF = -4
@@ -38,13 +39,19 @@ class Bucket(list[Cluster]):
 class _Shelf(FirstFitList):
     """Drones that only their rank, free memory and free disk tell apart."""
 
-    __slots__ = ("company", "cores", "key", "kind")
+    __slots__ = ("company", "cores", "has_named", "key", "kind")
 
-    def __init__(self, key: tuple[Any, ...]) -> None:
+    def __init__(self, key: tuple[Any, ...], has_named: Mapping[Named, bool]) -> None:
         super().__init__()
         self.key = key
         self.kind, self.cores = key[:2]
         self.company = key[0], key[3]
+        self.has_named = has_named
+
+
+def _named_within(free: Named | None) -> Memo[Named, bool]:
+    amounts = Resources(0, named=free or ())
+    return Memo(lambda named: amounts.covers(Resources(0, named=named)), 1 << 12)
 
 
 class RankedClusters(ABC):
@@ -72,6 +79,8 @@ class RankedClusters(ABC):
         #: The drones to file anew before the next search
         self.changed: dict[Drone, None] = {}
         self._shelves: dict[Hashable, _Shelf] = {}
+        #: By the named resources that are free, and then by those that a job asks for
+        self._has_named: Memo[Named | None, Memo[Named, bool]] = Memo(_named_within, 1 << 12)
         #: The first entry of each shelf, in order
         self._heads: list[Entry] = []
         # A batch of equal jobs mostly fills one drone, which then need not be filed for each.
@@ -132,7 +141,7 @@ class RankedClusters(ABC):
             key = (self._kinds[drone], cores, named, self._company(drone))
             shelf = shelves.get(key)
             if shelf is None:
-                shelf = shelves[key] = _Shelf(key)
+                shelf = shelves[key] = _Shelf(key, self._has_named[named])
             memory, disk = drone.free_memory, drone.free_disk
             entry = (cores, memory, disk, drone.index, shelf, -memory, -disk, drone)
             entry = entries[drone] = matchmaker.order(drone) + entry
@@ -169,7 +178,7 @@ class RankedClusters(ABC):
             # A job's own ranks are the same on all drones of one kind and variant.
             elif (found := firsts.get(shelf.company)) is not None and found < head:
                 continue
-            if not admits[shelf.kind] or (named and not head[-1].has_named(named)):
+            if not admits[shelf.kind] or (named and not shelf.has_named[named]):
                 continue
             if shelf.cores > self.core_limit:
                 self.over_limit = self.over_limit or shelf.first(memory, disk) is not None

@@ -34,6 +34,11 @@ class FirstFitList:
     def __len__(self) -> int:
         return sum(map(len, self._blocks))
 
+    @property
+    def last(self) -> Entry:
+        """The list must not be empty."""
+        return self._blocks[-1][-1]
+
     def add(self, entry: Entry) -> None:
         width, height = entry[-3], entry[-2]
         blocks = self._blocks

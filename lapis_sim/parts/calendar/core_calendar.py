@@ -141,6 +141,13 @@ class Calendar:
     def unprotect(self, head: Job) -> None:
         pass
 
+    def most_memory(self, job: Job) -> tuple[float, float]:
+        """While a head is protected: no job that is otherwise like this one can start with more.
+
+        The first is for those that would end by the head's start, the second for the others.
+        """
+        return inf, inf
+
     def place_now(self, job: Job, among: Iterable[Drone] | None = None) -> Placement | None:
         """Where the job could start now, given that the profile has the cores for it."""
         if among is not None:

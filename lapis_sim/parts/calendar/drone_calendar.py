@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from functools import partial
 from heapq import merge
-from math import inf, nextafter
-from operator import itemgetter
+from itertools import groupby
+from math import inf
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from lapis_sim.engine.clock import Clock
@@ -17,10 +18,10 @@ from lapis_sim.model.resources import Resources
 from lapis_sim.parts.assembly import Parts
 from lapis_sim.parts.calendar.core_calendar import Booking, Calendar, section_of
 from lapis_sim.parts.calendar.drone_profile import DroneProfile
+from lapis_sim.parts.calendar.open_drones import OpenDrones
 from lapis_sim.parts.calendar.outlook import Division, Outlook
 from lapis_sim.parts.calendar.packing import Demand, Packing
 from lapis_sim.parts.closures.timetable import Closure, Holding, horizon
-from lapis_sim.parts.drone_clusters import RankedAutoClusters
 from lapis_sim.parts.placement.pieces import (
     Placement,
     divide,
@@ -35,6 +36,7 @@ from lapis_sim.support.memo import Bounded, Memo
 
 #: In place of the speed of a job's slowest drone: each drone's own
 _OWN = 0.0
+_size = attrgetter("pieces", "estimate", "cores", "memory", "disk", "named")
 
 
 class _Claim(NamedTuple):
@@ -77,6 +79,7 @@ class DroneCalendar(Calendar):
     """
 
     tells_drones_apart = True
+    open: OpenDrones
 
     def __init__(
         self, clock: Clock, resources: Sequence[str], parts: Parts | None, is_uniform: bool
@@ -89,7 +92,7 @@ class DroneCalendar(Calendar):
         self._section: int | None = None
         #: By section and speed: for what demand and wish, and the outlook
         self._outlooks: dict[tuple[int, float], tuple[Any, Outlook]] = {}
-        self.open = RankedAutoClusters(ranking=_Kinds(parts, self._claims))
+        self.open = OpenDrones(_Kinds(parts, self._claims))
         self._views: Bounded[Any, JobView] = Bounded(1 << 12)
         self.is_uniform = is_uniform or parts is None
         self._profiles: dict[Drone, DroneProfile] = {}
@@ -303,6 +306,8 @@ class DroneCalendar(Calendar):
         if pieces := divide(job, self._rooms_at_once(job, after, speed, usable, rooms)):
             return after, pieces
         start, demand, total = after, self._packing.demand(job), sum(rooms.values())
+        if job.pieces == 1 and len(usable) <= len(self.starts) and not (self._closed or self._claim):
+            return self._on_one_of(usable, job, after, before, speed)
         claimed = self._claim.pieces if self._claim else ()
         for end, _, booking in self._gains(after):
             if end > start and total >= job.pieces:
@@ -326,6 +331,19 @@ class DroneCalendar(Calendar):
                         total += room
         return None
 
+    def _on_one_of(
+        self, drones: Iterable[Drone], job: Job, after: float, before: float, speed: float
+    ) -> Division | None:
+        """Drone by drone, which is the shorter way if they are fewer than the reservations."""
+        demand, found = self._packing.demand(job), None
+        for drone in in_pool_order(drones):
+            if self._parts is None or self._spare(job, after, speed, self._parts.zone(drone)):
+                duration = job.estimate / drone.speed
+                start = self._profiles[drone].first_fit(demand, duration, after, before)
+                if start < before:
+                    before, found = start, (start, {drone: 1})
+        return found
+
     def _gains(self, after: float) -> Iterator[tuple[float, int, Booking]]:
         """The times at which drones may gain room, in order, and at last infinity."""
         if not self._closed:
@@ -339,38 +357,67 @@ class DroneCalendar(Calendar):
         yield inf, 0, Booking(inf, inf, 0, {})
 
     def pull_forward(self, jobs: Iterable[Job], freed_until: float) -> None:
-        now = self._clock.time
-        for job in jobs:
-            old = self.bookings[job]
-            if old.checked == self._releases or old.start <= now:
+        for (pieces, estimate, *_), alike in groupby(jobs, _size):
+            if pieces == 1:
+                self._pull_alike(list(alike))
                 continue
-            shortest = job.estimate / self.top_speed
-            if self.cores.earliest(job.cores, shortest, now, old.start) == old.start:
-                continue
-            drones = self._profiles.keys() if job.pieces > 1 else self._sooner_on(job, old)
-            old.checked = self._releases
-            if drones:
-                self._lift(job)
-                new = self._soonest(job, now, old.start, partial(self._search, usable=drones))
-                self.book(job, self._booking(job, *new) if new else old)
-                if new is not None:
-                    self._note_release(old.shares)
+            now, shortest = self._clock.time, estimate / self.top_speed
+            for job in alike:
+                old = self.bookings[job]
+                if old.checked == self._releases or old.start <= now:
+                    continue
+                if self.cores.earliest(job.cores, shortest, now, old.start) < old.start:
+                    old.checked = self._releases
+                    self._move(job, self._profiles)
 
-    def _sooner_on(self, job: Job, old: Booking) -> set[Drone]:
-        """Of the drones that have gained room, those on which the job may start soonest."""
-        now, demand, best, found = self._clock.time, self._packing.demand(job), old.start, set()
-        for drone, release in reversed(self._last_release.items()):
-            if release <= old.checked:
+    def _pull_alike(self, jobs: list[Job]) -> None:
+        """Jobs of one size, which do not span. They look only at drones that have gained room."""
+        now, demand, estimate = self._clock.time, self._packing.demand(jobs[0]), jobs[0].estimate
+        profiles, last_release = self._profiles, self._last_release
+        olds = [self.bookings[job] for job in jobs]
+        checked, latest = min([old.checked for old in olds]), max([old.start for old in olds])
+        #: The first gap on each drone that has one before the last of these jobs
+        gaps: dict[Drone, float] = {}
+
+        def look_at(drone: Drone, after: float) -> None:
+            gaps[drone] = profiles[drone].first_fit(demand, estimate / drone.speed, after, latest)
+            if gaps[drone] == latest:
+                del gaps[drone]
+
+        for drone, release in reversed(last_release.items()):
+            if release <= checked:
                 break
-            # On its own drone, the job's reservation has room for it from its old start on.
-            free_from = old.start if drone in old.shares else inf
-            duration, limit = job.estimate / drone.speed, nextafter(best, inf)
-            start = self._profiles[drone].first_fit(demand, duration, now, limit, free_from)
-            if start < best and self._parts is None:  # else a zone may yet rule it out
-                best, found = start, {drone}
-            elif start <= best and start < old.start:
-                found.add(drone)
-        return found
+            look_at(drone, now)
+        for job, old in zip(jobs, olds, strict=True):
+            checked, old.checked, start = old.checked, self._releases, old.start
+            if start <= now:
+                continue
+            (own,), sooner = old.shares, {}
+            if gaps:
+                sooner = {d: at for d, at in gaps.items() if at < start and last_release[d] > checked}
+            if last_release[own] > checked and demand.room(profiles[own].just_before(start)):
+                # From its old start on, the job's own reservation has room for it.
+                at = profiles[own].first_fit(demand, estimate / own.speed, now, start, start)
+                sooner |= {own: at} if at < start else {}
+            if not sooner:
+                continue
+            if self._parts is None:  # else a zone may yet rule the soonest out
+                soonest = min(sooner.values())
+                sooner = {drone: at for drone, at in sooner.items() if at == soonest}
+            if (new := self._move(job, sooner)) is not None and job is not jobs[-1]:
+                look_at(own, now)
+                for drone in new.shares.keys() & gaps:
+                    look_at(drone, gaps[drone])
+
+    def _move(self, job: Job, usable: Collection[Drone]) -> Booking | None:
+        """To an earlier start, if there is one."""
+        old = self._lift(job)
+        found = self._soonest(job, self._clock.time, old.start, partial(self._search, usable=usable))
+        new = found and self._booking(job, *found)
+        self.book(job, new or old)
+        if new is not None:
+            self._note_release(old.shares)
+        return new
 
     def protect(self, head: Job) -> tuple[float, float]:
         found = self._soonest(head, self._clock.time, inf, self._search_for_head)
@@ -417,6 +464,24 @@ class DroneCalendar(Calendar):
     def unprotect(self, head: Job) -> None:
         if head in self.bookings:
             self._lift(head)
+
+    def most_memory(self, job: Job) -> tuple[float, float]:
+        claim = self._claim
+        if claim is None or self._reserved or self._closed:
+            return inf, inf
+        demand, view = self._packing.demand(job), self._view(job, 0.0, _OWN)
+        short = long = self.open.most_memory(demand.cores, demand.named, view)
+        cores, named, head = demand.cores, demand.named, claim.booking
+        for drone in [d for d in claim.drones if d.free_cores >= cores and d.free_memory > long]:
+            if not named or drone.has_named(named):
+                short = max(short, drone.free_memory)
+                if (share := head.shares[drone]).cores + cores <= drone.cores:
+                    left = self._profiles[drone].at(head.start) - self._packing.pack(share)
+                    beside = self._packing.memory_beside(demand, left)
+                    long = max(long, min(beside, drone.free_memory))
+        if job.pieces > 1:  # a little too much, so that rounding hides no job
+            return (short / demand.least + 1) * job.pieces, (long / demand.least + 1) * job.pieces
+        return short, long
 
     def place_now(self, job: Job, among: Iterable[Drone] | None = None) -> Placement | None:
         own, now = self.bookings.get(job), self._clock.time

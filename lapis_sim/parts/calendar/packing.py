@@ -1,6 +1,7 @@
 """Amounts of all resources as fields of one whole number, so that one sum or test serves all."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from lapis_sim.model.job import Job
@@ -11,7 +12,7 @@ _BITS = 112
 #: The top bit of a field of what is free. It is set unless the amount is negative.
 _SIGN = 1 << _BITS - 1
 #: More than all jobs could ask for
-_UNLIMITED = _SIGN >> 1
+_UNLIMITED = _SIGN - 1
 
 
 class Demand:
@@ -20,7 +21,7 @@ class Demand:
     A *level* is what is free, packed.
     """
 
-    __slots__ = ("_fields", "cores", "least", "most", "piece", "signs", "smallest")
+    __slots__ = ("_fields", "cores", "least", "most", "named", "piece", "signs", "smallest")
 
     def __init__(self, job: Job, shifts: dict[str, int]) -> None:
         self.piece = job.portion(1, job.pieces)
@@ -30,8 +31,9 @@ class Demand:
         self._fields = [
             (at, int(amounts[name])) for name, at in shifts.items() if amounts.get(name)
         ]
-        #: The fewest pieces: their cores, and all of them packed
+        #: The fewest pieces: their cores and named resources, and all of them packed
         self.cores = self.least * self.piece.cores
+        self.named = job.portion(self.least, job.pieces).named
         self.smallest = self.least * sum([amount << at for at, amount in self._fields])
         #: They fit if `level - smallest` has all of these bits
         self.signs = sum([_SIGN << at for at, _ in self._fields])
@@ -43,7 +45,7 @@ class Demand:
         room = self.most
         if room > self.least:
             for at, amount in self._fields:
-                if (count := (level >> at & _SIGN - 1) // amount) < room:
+                if (count := (level >> at & _UNLIMITED) // amount) < room:
                     room = count
         return room
 
@@ -70,6 +72,15 @@ class Packing:
     def _pack(self, key: tuple[Any, ...]) -> int:
         amounts = Resources(*key).as_dict()
         return sum([int(amounts.get(name, 0)) << at for name, at in self._shifts.items()])
+
+    def memory_beside(self, demand: Demand, level: int) -> float:
+        """The memory that is free, if all else that the demand needs is; or else -inf."""
+        at = self._shifts.get("memory")
+        if at is None:
+            return inf if demand.room(level) else -inf
+        if not demand.room(level | _SIGN + _UNLIMITED << at):
+            return -inf
+        return level >> at & _UNLIMITED
 
     def demand(self, job: Job) -> Demand:
         key = job.cores, job.memory, job.disk, job.named, job.pieces, job.nodes, job.per_node

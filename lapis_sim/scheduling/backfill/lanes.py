@@ -27,11 +27,11 @@ class Gap(msgspec.Struct, gc=False):
 class _Lane(FirstFitList):
     """Jobs that differ in memory and estimate alone."""
 
-    __slots__ = ("key", "long_memory", "short_memory")
+    __slots__ = ("has_tied", "key", "long_memory", "short_memory")
 
     def __init__(self, key: tuple[Any, ...]) -> None:
         super().__init__()
-        self.key = key
+        self.key, self.has_tied = key, False
         #: In this pass: the most memory that may still fit, for jobs that end after the shadow
         #: time and for those that do not
         self.long_memory = self.short_memory = inf
@@ -53,7 +53,7 @@ class Lanes:
         self, place: Callable[[Job], Any], jobs: Iterable[Job], plan: Calendar, tied: Container[int]
     ) -> None:
         """:param tied: the rows of the jobs that may fail to start for the sake of others"""
-        self._tied = tied
+        self._tied, self._plan = tied, plan
         self._place, self._by_request = place, plan.tells_drones_apart
         #: Whether all that counts of a job's length is whether it ends by the shadow time
         self._prunes = plan.tells_drones_apart and plan.is_uniform
@@ -73,6 +73,8 @@ class Lanes:
             insort(self._keys, key)
         entry = self._entries[job] = (*self._place(job), lane, job.memory, job.estimate, job)
         lane.add(entry)
+        if self._tied and job.row in self._tied:
+            lane.has_tied = True
 
     def remove(self, job: Job) -> None:
         entry = self._entries.pop(job)
@@ -86,10 +88,20 @@ class Lanes:
         keys = self._keys[: bisect_left(self._keys, (gap.free + 1,))]
         return self._walk([self._lanes[key] for key in keys], gap) if keys else ()
 
+    def _bound(self, lane: _Lane) -> None:
+        if lane.head is not None and not lane.has_tied:
+            short, long = self._plan.most_memory(lane.head[-1])
+            lane.short_memory = min(short, lane.short_memory)
+            lane.long_memory = min(long, lane.long_memory)
+
     def _walk(self, lanes: list[_Lane], gap: Gap) -> Iterator[Job]:
+        turns = []
         for lane in lanes:
             lane.long_memory = lane.short_memory = inf
-        turns = [entry for lane in lanes if (entry := lane.following(gap, None))]
+            if self._by_request:
+                self._bound(lane)
+            if lane.short_memory >= 0 and (entry := lane.following(gap, None)):
+                turns.append(entry)
         heapify(turns)
         while turns:
             entry = heappop(turns)
@@ -97,6 +109,8 @@ class Lanes:
             if job.cores > gap.free or (job.conditions and blocking(job.conditions.needs)):
                 continue
             yield job
+            if self._by_request:
+                self._bound(lane)
             if self._prunes and job.state is WAITING and job.row not in self._tied:
                 # Where this job found no place, none with as much memory and time will.
                 lane.long_memory = min(lane.long_memory, nextafter(memory, -inf))
