@@ -100,7 +100,7 @@ class Queueing(Passes):
             return resorted(self._own_priorities)
         if self._score is None or self._score.is_static:
             return SortedLine(self._score)
-        return resorted(self._score)
+        return resorted(self._score, self._score.inputs)
 
     def _own_priorities(self, jobs: Sequence[Job], now: float) -> list[float]:
         self._scores = dict(zip(jobs, self._score(jobs, now), strict=True)) if self._score else {}

@@ -306,7 +306,11 @@ class DroneCalendar(Calendar):
         if pieces := divide(job, self._rooms_at_once(job, after, speed, usable, rooms)):
             return after, pieces
         start, demand, total = after, self._packing.demand(job), sum(rooms.values())
-        if job.pieces == 1 and len(usable) <= len(self.starts) and not (self._closed or self._claim):
+        if (
+            job.pieces == 1
+            and len(usable) <= len(self.starts)
+            and not (self._closed or self._claim)
+        ):
             return self._on_one_of(usable, job, after, before, speed)
         claimed = self._claim.pieces if self._claim else ()
         for end, _, booking in self._gains(after):
@@ -394,7 +398,9 @@ class DroneCalendar(Calendar):
                 continue
             (own,), sooner = old.shares, {}
             if gaps:
-                sooner = {d: at for d, at in gaps.items() if at < start and last_release[d] > checked}
+                sooner = {
+                    d: at for d, at in gaps.items() if at < start and last_release[d] > checked
+                }
             if last_release[own] > checked and demand.room(profiles[own].just_before(start)):
                 # From its old start on, the job's own reservation has room for it.
                 at = profiles[own].first_fit(demand, estimate / own.speed, now, start, start)
@@ -412,7 +418,9 @@ class DroneCalendar(Calendar):
     def _move(self, job: Job, usable: Collection[Drone]) -> Booking | None:
         """To an earlier start, if there is one."""
         old = self._lift(job)
-        found = self._soonest(job, self._clock.time, old.start, partial(self._search, usable=usable))
+        found = self._soonest(
+            job, self._clock.time, old.start, partial(self._search, usable=usable)
+        )
         new = found and self._booking(job, *found)
         self.book(job, new or old)
         if new is not None:

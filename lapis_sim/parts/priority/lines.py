@@ -3,10 +3,12 @@
 A loop over a line passes over the jobs that are at a limit. No job may join or leave meanwhile.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from heapq import merge
-from itertools import islice
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from heapq import heappop, heappush, merge
+from itertools import chain, islice
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 from sortedcontainers import SortedKeyList
@@ -16,6 +18,11 @@ from lapis_sim.parts.limits import Needs, blocking
 
 #: The priorities of jobs at a time
 Priorities = Callable[[Sequence[Job], float], Sequence[float]]
+#: Beyond this many jobs, it pays to look for those that are alike.
+LONG_LINE = 50
+
+_cores, _order = attrgetter("cores"), attrgetter("order")
+_request = attrgetter("cores", "memory", "disk", "named", "pieces", "conditions")
 
 
 class SortedLine(Collection[Job]):
@@ -54,41 +61,134 @@ class SortedLine(Collection[Job]):
             del self._by_needs[needs]
         del self.places[job]
 
-    def refresh(self, now: float, keep_places: bool) -> None:
+    def place(self, job: Job) -> tuple[float, int]:
+        return self.places.get(job, (inf, job.order))
+
+    def refresh(self, now: float, is_compared: bool) -> None:
         pass
 
 
-class ResortedLine(list[Job]):
-    """For priorities that change: the jobs are sorted anew for each pass."""
+class _Batch(list[Job]):
+    """Jobs with the same request and the same priority at all times, in order of arrival."""
 
-    def __init__(self, priorities: Priorities) -> None:
-        self._priorities = priorities
+    __slots__ = ("key",)
+    key: Hashable
+
+
+class ResortedLine(Collection[Job]):
+    """For priorities that change: it is sorted anew for each pass, by the first job of each batch.
+
+    :param inputs: all that a job's priority depends on, where that is known
+    """
+
+    def __init__(
+        self, priorities: Priorities, inputs: Callable[[Job], Hashable] | None = None
+    ) -> None:
+        self._priorities, self._inputs = priorities, inputs
         self._arrived: dict[Job, None] = {}
-        #: Sorts like the line, as of the last `refresh` that kept them
-        self.places: dict[Job, tuple[float, int]] = {}
+        #: In order: the first job of each batch, and the jobs that are in none
+        self.firsts: list[Job] = []
+        #: Theirs, as of the last `refresh`
+        self._scores: dict[Job, float] = {}
+        self._batches: dict[Hashable, _Batch] = {}
+        self._batch_of: dict[Job, _Batch] = {}
+        #: The jobs that join a batch at the next `refresh`, with its key. They end `firsts`.
+        self._joining: dict[Job, Hashable] = {}
+
+    def __len__(self) -> int:
+        return len(self._arrived)
+
+    def __contains__(self, job: object) -> bool:
+        return job in self._arrived
+
+    def __iter__(self) -> Iterator[Job]:
+        return self.batches(self.firsts, bool) if self._batches else iter(self.firsts)
+
+    @property
+    def has_batches(self) -> bool:
+        return len(self.firsts) < len(self._arrived)
+
+    def batches(self, firsts: Iterable[Job], goes_on: Callable[[Job], bool]) -> Iterator[Job]:
+        """Those of some `firsts`, in order. Each ends at the job after which it does not go on.
+
+        Jobs may leave meanwhile.
+        """
+        #: The place and the next job of each batch that has begun
+        begun: list[tuple[tuple[float, int], Job]] = []
+
+        def visit(job: Job, score: float) -> Iterator[Job]:
+            batch, order = self._batch_of.get(job), job.order
+            yield job
+            if batch and batch[-1].order > order and goes_on(job):
+                following = batch[bisect_right(batch, order, key=_order)]
+                heappush(begun, ((-score, following.order), following))
+
+        for first in chain(firsts, [None]):
+            score = self._scores.get(first, -inf) if first else -inf
+            while begun and (first is None or begun[0][0] < (-score, first.order)):
+                place, job = heappop(begun)
+                yield from visit(job, -place[0])
+            if first:
+                yield from visit(first, score)
+
+    def place(self, job: Job) -> tuple[float, int]:
+        """Sorts like the line. A job that came since the last `refresh` goes last."""
+        batch = self._batch_of.get(job)
+        return -self._scores.get(batch[0] if batch else job, -inf), job.order
 
     def add(self, job: Job) -> None:
         self._arrived[job] = None
-        self.append(job)
+        self._scores.pop(job, None)
+        self.firsts.append(job)
+        if self._inputs is not None and (self._joining or len(self._arrived) > LONG_LINE):
+            self._joining[job] = self._inputs(job), _request(job)
 
     def drop(self, job: Job) -> None:
         del self._arrived[job]
-        self.remove(job)
+        if (batch := self._batch_of.pop(job, None)) is None:
+            self._joining.pop(job, None)
+            return self.firsts.remove(job)
+        del batch[index := bisect_left(batch, job.order, key=_order)]
+        if index == 0:
+            self.firsts.remove(job)
+            if batch:
+                self._scores[batch[0]] = self._scores[job]
+                insort(self.firsts, batch[0], key=self.place)
+            else:
+                del self._batches[batch.key]
 
-    def refresh(self, now: float, keep_places: bool) -> None:
-        if len(self) > 1 or (self and keep_places):
-            jobs = list(self._arrived)
-            scores = self._priorities(jobs, now)
-            if keep_places:
-                self.places = {j: (-s, j.order) for j, s in zip(jobs, scores, strict=True)}
+    def refresh(self, now: float, is_compared: bool) -> None:
+        """:param is_compared: whether `place` must sort its jobs with those of other lines"""
+        if self._joining:
+            self._join_batches()
+        if len(self._arrived) > 1 or (self._arrived and (is_compared or self._batches)):
+            jobs = sorted(self.firsts, key=_order) if self._batches else list(self._arrived)
+            self._scores = dict(zip(jobs, self._priorities(jobs, now), strict=True))
             # A reversed sort keeps equal jobs in their order, too.
-            order = sorted(range(len(jobs)), key=scores.__getitem__, reverse=True)
-            self[:] = map(jobs.__getitem__, order)
+            jobs.sort(key=self._scores.__getitem__, reverse=True)
+            self.firsts = jobs
+
+    def _join_batches(self) -> None:
+        del self.firsts[-len(self._joining) :]
+        for job, key in self._joining.items():
+            if (batch := self._batches.get(key)) is None:
+                batch = self._batches[key] = _Batch()
+                batch.key = key
+                self.firsts.append(job)
+            batch.append(job)
+            self._batch_of[job] = batch
+        self._joining.clear()
 
 
 class LimitedLine(ResortedLine):
     def __iter__(self) -> Iterator[Job]:
-        return (job for job in super().__iter__() if not blocking(job.conditions.needs))
+        if self._batches:
+            return self.batches(filter(is_within_limits, self.firsts), bool)
+        return filter(is_within_limits, self.firsts)
+
+
+def is_within_limits(job: Job) -> bool:
+    return not (job.conditions and blocking(job.conditions.needs))
 
 
 Line = SortedLine | ResortedLine
@@ -111,9 +211,16 @@ class Lines(dict[int, Line]):
         for line in self.values():
             line.refresh(now, several)
 
+    def fewest_cores(self) -> int:
+        """Of any job; 0 if there is none."""
+        jobs = (
+            line.firsts if isinstance(line, ResortedLine) else line.places for line in self.values()
+        )
+        return min(map(_cores, chain.from_iterable(jobs)), default=0)
+
     def place(self, job: Job) -> tuple[float, int]:
         """Sorts jobs of all lines. One that came since the last `refresh` may go last."""
-        return self.of(job).places.get(job, (inf, job.order))
+        return self.of(job).place(job)
 
     def merged(self, most: int | None = None) -> Iterator[Job]:
         """So many jobs of each line, in one order."""

@@ -4,6 +4,7 @@ import ast
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from lapis_sim.model.job import Job
@@ -37,6 +38,7 @@ _VARIABLES = {
     "f": "factor(job.owner)",
     "u": "usage(job.owner)",
 }
+_INPUTS = ("submit_time", "not_waited", "estimate", "cores")
 _FUNCTIONS: dict[str, Any] = {
     "log2": math.log2,
     "log10": math.log10,
@@ -77,6 +79,8 @@ class Score:
                 raise self._error(f"has no parameter {name!r}")
         #: Whether a job's score stays the same while it waits
         self.is_static = self._names.isdisjoint("wzlfu")
+        #: Gives all that tells the scores of two jobs apart
+        self.inputs = attrgetter(*_INPUTS, *["owner"] * (not self._names.isdisjoint("fu")))
         self._parts = None if self._names.isdisjoint("fu") else parts
         if self._parts is not None:
             parts.keep_usage()

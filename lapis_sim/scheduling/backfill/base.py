@@ -5,7 +5,6 @@ from functools import partial
 from heapq import heappop, heappush
 from itertools import islice
 from math import inf
-from operator import attrgetter
 from typing import Any
 
 import usim
@@ -25,7 +24,6 @@ from lapis_sim.settings.typed import Count, Number, PositiveCount
 from lapis_sim.support.errors import InputError, PolicyError, suggest
 from lapis_sim.support.units import moment
 
-_cores = attrgetter("cores")
 _ZONES = "zones of drones"
 
 
@@ -245,7 +243,7 @@ class BackfillScheduler(JobScheduler):
         if self._due and self._due[0][0] <= self._clock.time:
             self._correct_estimates(plan)
         if self._lines is not None:
-            fewest = min(map(_cores, self._waiting), default=0) if only_to_start else 0
+            fewest = self._lines.fewest_cores() if only_to_start else 0
             if fewest <= plan.cores.steps[0]:
                 self._lines.refresh(self._clock.time)
         if self.interval and self._any_arrival_counts and self._waiting:

@@ -11,7 +11,7 @@ from lapis_sim.parts.calendar.together import book_together
 from lapis_sim.parts.priority.lines import ResortedLine, SortedLine
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
-from lapis_sim.scheduling.backfill.lanes import Gap, Lanes
+from lapis_sim.scheduling.backfill.lanes import Gap, Lanes, batch_candidates
 from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.scheduling.hooks import built_in
 
@@ -108,6 +108,9 @@ class EasyScheduler(BackfillScheduler):
         if self._lanes:
             self._lanes.pop(section_of(front[0]), None)
         free = gap.free
+        is_batched = behind is line and not (self._reorders or self._own_match or self._tied)
+        if is_batched and isinstance(line, ResortedLine) and line.has_batches:
+            return batch_candidates(line, front[0], self.plan, gap)
         jobs = [job for job in behind if job.cores <= free]
         if self._reorders and len(jobs) > 1:
             jobs.sort(key=self.scan_key)

@@ -10,7 +10,7 @@ import msgspec
 
 from lapis_sim.model.job import WAITING, Job
 from lapis_sim.parts.calendar.core_calendar import Calendar
-from lapis_sim.parts.limits import blocking
+from lapis_sim.parts.priority.lines import ResortedLine, is_within_limits
 from lapis_sim.support.first_fit import Entry, FirstFitList
 
 
@@ -22,6 +22,12 @@ class Gap(msgspec.Struct, gc=False):
     top_speed: float
     shadow: float = inf
     extra: float = inf
+
+    @property
+    def longest_short(self) -> float:
+        """No job with a longer estimate ends by the head's start."""
+        # A little too long, so that rounding leaves the exact test to the policy.
+        return ((self.shadow - self.now) + self.shadow * 1e-12) * self.top_speed
 
 
 class _Lane(FirstFitList):
@@ -37,8 +43,7 @@ class _Lane(FirstFitList):
         self.long_memory = self.short_memory = inf
 
     def following(self, gap: Gap, after: Entry | None) -> Entry | None:
-        # A little too long, so that rounding leaves the exact test to the policy.
-        short = ((gap.shadow - gap.now) + gap.shadow * 1e-12) * gap.top_speed
+        short = gap.longest_short
         if self.key[0] > gap.extra:
             return self.first(self.short_memory, short, after)
         entry = self.first(self.long_memory, inf, after)
@@ -46,6 +51,29 @@ class _Lane(FirstFitList):
             other = self.first(self.short_memory, short, after)
             return min(entry, other) if entry and other else entry or other
         return entry
+
+
+def batch_candidates(line: ResortedLine, head: Job, plan: Calendar, gap: Gap) -> Iterable[Job]:
+    """As `Lanes.candidates`, where places change. If a job does not start, its batch does not."""
+    free = gap.free
+    firsts = [job for job in line.firsts if job.cores <= free]
+    most_memory: dict[tuple[Any, ...], tuple[float, float]] = {}
+
+    def promising() -> Iterator[Job]:
+        short, known_at = gap.longest_short, gap.free
+        for job in firsts:
+            if known_at != gap.free:
+                known_at = gap.free
+                most_memory.clear()
+            if job.cores <= known_at:
+                key = job.cores, job.disk, job.named, job.pieces, job.conditions
+                most = most_memory.get(key) or most_memory.setdefault(key, plan.most_memory(job))
+                if job.memory <= most[job.estimate > short]:
+                    yield job
+
+    if not any(map(is_within_limits, firsts)):
+        return ()
+    return line.batches(promising(), lambda job: job.state is not WAITING or job is head)
 
 
 class Lanes:
@@ -106,7 +134,7 @@ class Lanes:
         while turns:
             entry = heappop(turns)
             lane, memory, estimate, job = entry[-4:]
-            if job.cores > gap.free or (job.conditions and blocking(job.conditions.needs)):
+            if job.cores > gap.free or (job.conditions and not is_within_limits(job)):
                 continue
             yield job
             if self._by_request:
