@@ -38,11 +38,11 @@ class SteppedHeads(ChosenHeads):
 
     def on_job_queued(self, job: Job) -> bool:
         self.reward.job_queued(job)
-        return super().on_job_queued(job)
+        return ChosenHeads.on_job_queued(self, job)
 
     def on_job_dequeued(self, job: Job) -> None:
         self.reward.job_dequeued(job)
-        super().on_job_dequeued(job)
+        ChosenHeads.on_job_dequeued(self, job)
 
 
 class Episode(Simulator):

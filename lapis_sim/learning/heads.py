@@ -1,6 +1,6 @@
 """The policy that the environment and its agents share: the head of the queue is chosen."""
 
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Iterable
 from itertools import islice, takewhile
 from typing import Any, ClassVar
 
@@ -74,10 +74,10 @@ class ChosenHeads(EasyScheduler):
         self._heads = {section_of(job): job for job in heads}
 
     def on_job_queued(self, job: Job) -> bool:
-        return super().on_job_queued(job) or section_of(job) not in self._heads
+        return EasyScheduler.on_job_queued(self, job) or section_of(job) not in self._heads
 
     def on_job_dequeued(self, job: Job) -> None:
-        super().on_job_dequeued(job)
+        EasyScheduler.on_job_dequeued(self, job)
         self.notes.pop(job, None)
         if self._heads.get(section := section_of(job)) is job:
             del self._heads[section]
@@ -92,8 +92,8 @@ class ChosenHeads(EasyScheduler):
     def questions(self) -> Questions:
         """One pass."""
         plan = self.prepare()
-        lines = list(self.lines.items())
-        if len(lines) > 1 and self._parts.limits:
+        lines: Iterable[tuple[int, Collection[Job]]] = self.lines.items()
+        if len(self.lines) > 1 and self._parts.limits:
             lines = yield from self._start_oldest_heads(plan, dict(lines))
         for section, line in lines:
             while head := self._head_of(section, line) or (yield from self._ask(section, line)):

@@ -64,10 +64,10 @@ def job_table(decision: Decision) -> NDArray[np.float32]:
     jobs, scheduler = decision.jobs, decision.scheduler
     if not jobs:
         return table
-    notes, now = scheduler.notes, scheduler.now
-    if len(notes) < len(scheduler.job_queue):
+    notes, now, waiting = scheduler.notes, scheduler.now, len(scheduler.job_queue.jobs)
+    if len(notes) < waiting:
         for job in filterfalse(notes.__contains__, jobs):
-            notes[job] = _note(decision, job)
+            notes[job] = _note(decision, job, now)
     packed = bytearray().join(map(notes.__getitem__, jobs))
     rows = np.ndarray((len(jobs), _WIDTH), np.float64, packed)
     free, up, free_memory = _machine(decision)
@@ -77,18 +77,18 @@ def job_table(decision: Decision) -> NDArray[np.float32]:
     rows[:, _SHARE] = cores / up
     rows[:, _FREE_CORES] = free / up
     rows[:, _FREE_MEMORY] = free_memory
-    rows[:, _QUEUE] = _scaled(len(scheduler.job_queue))
+    rows[:, _QUEUE] = _scaled(waiting)
     table[: len(jobs)] = np.minimum(rows, _ONE, out=rows)
     return table
 
 
-def _note(decision: Decision, job: Job) -> bytes:
+def _note(decision: Decision, job: Job, now: float) -> bytes:
     return _NOTE.pack(
         1.0,
-        min(job.submit_time + job.not_waited, decision.scheduler.now),
+        min(job.submit_time + job.not_waited, now),
         _scaled(decision.estimate(job)),
         _scaled(job.cores),
-        _scaled(job.memory / MIB),
+        _scaled(job.memory / MIB) if job.memory else 0.0,
         _scaled(dict(job.named).get("gpus", 0)) if job.named else 0.0,
         job.cores,
     )

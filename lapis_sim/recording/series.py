@@ -37,10 +37,11 @@ class Level:
         self._intervals = intervals
         self._steps = [0.0] * (len(intervals.starts) + 1)
         self._moments = [0.0] * (len(intervals.starts) + 1)
+        self._integrals: list[float] | None = None
 
     def step(self, times: Iterable[float], sizes: Iterable[float], sign: int = 1) -> "Level":
         """Steps at no time (NaN) or from the end on are left out."""
-        steps, moments = self._steps, self._moments
+        steps, moments, self._integrals = self._steps, self._moments, None
         width, end = self._intervals.width, self._intervals.end
         for time, size in zip(times, sizes if sign > 0 else map(neg, sizes), strict=False):
             if time < end:
@@ -51,7 +52,7 @@ class Level:
 
     def count(self, times: Iterable[float], sign: int = 1) -> "Level":
         """Steps of one."""
-        intervals, first = self._intervals, 0
+        intervals, first, self._integrals = self._intervals, 0, None
         ordered = sorted(filter(float(intervals.end).__gt__, times))
         for index, end in enumerate([*intervals.starts[1:], intervals.end] if ordered else ()):
             if (last := bisect_left(ordered, end, first)) > first:
@@ -61,10 +62,12 @@ class Level:
         return self
 
     def integrals(self) -> list[float]:
-        intervals, steps = self._intervals, self._steps
-        whole = map(mul, accumulate(steps), intervals.lengths)
-        before_the_steps = map(sub, self._moments, map(mul, steps, intervals.starts))
-        return [0.0 if total < 0 else total for total in map(sub, whole, before_the_steps)]
+        if self._integrals is None:
+            intervals, steps = self._intervals, self._steps
+            whole = map(mul, accumulate(steps), intervals.lengths)
+            before_the_steps = map(sub, self._moments, map(mul, steps, intervals.starts))
+            self._integrals = [0.0 if x < 0 else x for x in map(sub, whole, before_the_steps)]
+        return self._integrals.copy()
 
     def means(self) -> list[float]:
         return list(map(truediv, self.integrals(), self._intervals.lengths))
