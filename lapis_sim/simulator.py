@@ -23,6 +23,7 @@ from lapis_sim.running.progress import INTERRUPT, LAST_JOB
 from lapis_sim.running.state import SystemState
 from lapis_sim.scenario import Scenario, build_with_findings
 from lapis_sim.scheduling import registry
+from lapis_sim.scheduling.base import JobScheduler
 from lapis_sim.settings.typed import Seconds, convert
 from lapis_sim.support.errors import InputError
 from lapis_sim.support.process_state import on_interrupt, rare_collections
@@ -294,7 +295,7 @@ class Simulator(Setup):
 def run(
     scenario: Scenario | str | os.PathLike[str] | None = None,
     *,
-    scheduler: str | registry.SchedulerFactory | None = None,
+    scheduler: str | registry.SchedulerFactory | JobScheduler | None = None,
     monitors: Iterable[Monitor] = (),
     processes: Iterable[ProcessFunction] = (),
     out: str | os.PathLike[str] | None = None,
@@ -304,7 +305,7 @@ def run(
     """`lapis-sim run`, from Python. The `flags` are those of `Scenario.build`."""
     name, factory = (scheduler, None) if isinstance(scheduler, str) else (None, scheduler)
     if factory is not None:
-        name = registry.name_of(factory)
+        name = registry.name_of(type(factory) if isinstance(factory, JobScheduler) else factory)
     built, findings = build_with_findings(scenario, scheduler=name, **flags)
     simulator = Simulator(
         built, scheduler=factory, monitors=monitors, processes=processes, findings=findings

@@ -139,3 +139,10 @@ def test_a_run_that_ends_with_running_jobs_leaves_nothing_behind(scheduler):
     del simulator
     gc.collect()
     assert context() is None
+
+
+def test_run_takes_a_ready_scheduler():
+    result = lapis_sim.run(
+        scenario([job(), job()], [machine()]), scheduler=lapis_sim.FcfsScheduler()
+    )
+    assert starts(result) == [0, 100]

@@ -25,6 +25,8 @@ _OWN, _OTHERS = 100, 200
 _HALF_AFTER = 8
 #: What is left of that weight with another limit, size or name
 _OTHER_LIMIT, _OTHER_SIZE, _OTHER_NAME = 0.2, 0.5, 0.3
+#: How near a typed limit is to a computed one
+_OTHER_MAKER = 1e-5
 #: The weight of everybody's jobs together, and that of any time up to the limit
 _OF_OTHERS, _OF_ANY = 0.5, 0.02
 #: The chance that a job is as short or as long as its likes in the same draw
@@ -56,6 +58,11 @@ def _kinds(trace: Trace, rows: Iterable[int]) -> Iterator[_Kind]:
 
 def _nearness(one: float, other: float) -> float:
     return 1.0 if one == other else min(one, other) / max(one, other) or 0.1
+
+
+def _of_limits(one: float, other: float) -> float:
+    """People type whole minutes. Other limits were computed, or raised to the run time."""
+    return _nearness(one, other) if (one % 60 > 0) == (other % 60 > 0) else _OTHER_MAKER
 
 
 def _scaled(time: float, lender: _Kind, limit: float) -> float:
@@ -90,13 +97,13 @@ class LikeJobs:
         for age, (lender, time) in enumerate(self._own[kind.owner]):
             weight = _HALF_AFTER / (age + _HALF_AFTER)
             if lender.limit != limit:
-                weight *= _OTHER_LIMIT * _nearness(lender.limit, limit) ** 0.5
+                weight *= _OTHER_LIMIT * _of_limits(lender.limit, limit) ** 0.5
             if lender.cores != cores:
                 weight *= _OTHER_SIZE * _nearness(lender.cores, cores) ** 0.25
             weight *= 1 if lender.name == name else _OTHER_NAME
             weighed.append((_scaled(time, lender, limit), weight))
         weights = [
-            _nearness(lender.limit, limit) * _nearness(lender.cores, cores) ** 0.5
+            _of_limits(lender.limit, limit) * _nearness(lender.cores, cores) ** 0.5
             for lender, _ in self._all
         ]
         scale = _OF_OTHERS / (sum(weights) or 1)
