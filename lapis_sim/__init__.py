@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from lapis_sim.running.monitor import Monitor as Monitor
     from lapis_sim.running.state import SystemState as SystemState
     from lapis_sim.scenario import Scenario as Scenario
+    from lapis_sim.scheduling.backfill.adaptation import AdaptationState as AdaptationState
     from lapis_sim.scheduling.backfill.base import BackfillScheduler as BackfillScheduler
     from lapis_sim.scheduling.backfill.conservative import (
         ConservativeScheduler as ConservativeScheduler,
@@ -123,6 +124,7 @@ _MODULES = {
     "results.result": ["Result"],
     "studies.forecast.forecasting": ["forecast"],
     "scenario": ["Scenario"],
+    "scheduling.backfill.adaptation": ["AdaptationState"],
     "scheduling.backfill.base": ["BackfillScheduler"],
     "scheduling.backfill.conservative": ["ConservativeScheduler"],
     "scheduling.backfill.easy": ["EasyScheduler"],

@@ -28,12 +28,13 @@ from lapis_sim.recording.notes import count_unused_input
 from lapis_sim.running.context import Context
 from lapis_sim.running.monitor import Monitor
 from lapis_sim.running.progress import Progress
-from lapis_sim.scenario import Scenario, build_with_findings
+from lapis_sim.scenario import FUNCTION_KEYS, Scenario, build_with_findings, normal_path
 from lapis_sim.scheduling import registry
 from lapis_sim.scheduling.base import JobScheduler
 from lapis_sim.scheduling.busy_start import BusyStart
 from lapis_sim.scheduling.slurm import in_scenario
 from lapis_sim.settings import plugins
+from lapis_sim.settings.functions import Function, label_of
 from lapis_sim.support.errors import InputError, suggest
 from lapis_sim.support.process_state import rare_collections
 from lapis_sim.workload.feeder import named_requests
@@ -47,6 +48,15 @@ if TYPE_CHECKING:
 
 #: An `async def` that takes the simulator
 ProcessFunction = Callable[[Any], Process]
+
+
+def take_functions(flags: dict[str, Any]) -> dict[str, Function]:
+    """Those among the `settings`, by their keys. A scenario holds only their labels."""
+    given = flags.get("settings") or {}
+    found = {k: v for k, v in given.items() if callable(v) and normal_path(k) in FUNCTION_KEYS}
+    if found:
+        flags["settings"] = {**given, **{key: label_of(each) for key, each in found.items()}}
+    return {normal_path(key): function for key, function in found.items()}
 
 
 class Setup:
@@ -65,8 +75,10 @@ class Setup:
     ) -> None:
         if isinstance(scheduler, str):
             flags["scheduler"], scheduler = scheduler, None
+        self._functions = take_functions(flags)
         if flags or not isinstance(scenario, Scenario):
-            scenario, findings = build_with_findings(scenario, **flags)
+            scenario, found = build_with_findings(scenario, **flags)
+            findings = found or findings
         self.scenario = scenario = Scenario.from_dict(scenario.to_dict())
         self._findings = findings
         if not (scenario.workload.files or scenario.workload.snapshot):
@@ -206,7 +218,10 @@ class Setup:
                 self._warnings.append(f"`{name}` takes only the nodes from Slurm's configuration")
             lacking = set(self.scenario.filled_in) - taken
             given = {key: value for key, value in given.items() if key not in lacking}
-            scheduler, settings = registry.build_scheduler(factory, given)
+            functions = {key.partition(".")[2]: each for key, each in self._functions.items()}
+            scheduler, settings = registry.build_scheduler(factory, given | functions)
+            settings |= {key: given[key] for key in functions}
+            self._added += [f"the function scheduler.{k}" for k in functions if "<" in given[k]]
         unchosen = {*self.scenario.filled_in, *(settings.keys() - given.keys())}
         settings |= of_machine
         filled_in = {key for key in unchosen if settings.get(key) is not None}

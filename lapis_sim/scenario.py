@@ -26,8 +26,10 @@ from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.recording.settings import Monitoring, ResultSettings
 from lapis_sim.scheduling import registry
 from lapis_sim.scheduling.slurm import in_scenario
+from lapis_sim.settings.functions import stored_name
 from lapis_sim.settings.typed import (
     CodeName,
+    CodeOrText,
     FilePath,
     Period,
     PositiveCount,
@@ -51,10 +53,13 @@ STUDY_TABLES = ("sweep", "cases", "study")
 Sources = Any
 #: The files that a scheduler takes beside its configuration
 _BESIDE_CONFIG = ("userprio", *in_scenario.LISTINGS)
+#: These take a function
+FUNCTION_KEYS = ("scheduler.score", "scheduler.window_order", "scheduler.adapt_with")
 #: The scheduler's other settings are checked against its class, when that is known.
 _SCHEDULER_PATHS: dict[str, Any] = {
     "name": CodeName,
-    **dict.fromkeys(("agent", "observation"), CodeName | None),
+    **dict.fromkeys(("agent", "observation", "window_order", "adapt_with"), CodeName | None),
+    "score": CodeOrText | None,
     "config": tuple[FilePath, ...] | None,
     **dict.fromkeys(_BESIDE_CONFIG, FilePath | None),
 }
@@ -414,9 +419,11 @@ def paths_of(sources: Sources, what: str) -> list[str]:
 
 
 def with_copies(key: str, value: Any) -> Any:
-    """The value of a dotted key, with a path in place of jobs or a pool that are in memory."""
+    """The value of a dotted key, with a path or name in place of what is in memory."""
     if value is None or isinstance(value, str | int | float | os.PathLike):
         return value
+    if key in FUNCTION_KEYS and callable(value):
+        return stored_name(key, value)
     if key == "workload.files":
         return paths_of(value, "jobs")
     if re.fullmatch(r"pools\.[^.]+\.file", key):

@@ -10,7 +10,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from lapis_sim.building import ProcessFunction, Setup
+from lapis_sim.building import ProcessFunction, Setup, take_functions
 from lapis_sim.engine.clock import ARRIVAL
 from lapis_sim.engine.events import repeat
 from lapis_sim.model.job import KILLED, RUNNING, SUBMITTED, Job
@@ -306,8 +306,14 @@ def run(
     name, factory = (scheduler, None) if isinstance(scheduler, str) else (None, scheduler)
     if factory is not None:
         name = registry.name_of(type(factory) if isinstance(factory, JobScheduler) else factory)
+    flags_again: dict[str, Any] = {"settings": own} if (own := take_functions(flags)) else {}
     built, findings = build_with_findings(scenario, scheduler=name, **flags)
     simulator = Simulator(
-        built, scheduler=factory, monitors=monitors, processes=processes, findings=findings
+        built,
+        scheduler=factory,
+        monitors=monitors,
+        processes=processes,
+        findings=findings,
+        **flags_again,
     )
     return simulator.run(out, overwrite)

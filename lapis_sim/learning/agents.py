@@ -13,6 +13,7 @@ from lapis_sim.learning.observation import Observation, job_table
 from lapis_sim.model.job import Job
 from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.settings import plugins
+from lapis_sim.settings.functions import label_of
 from lapis_sim.settings.typed import CodeName
 from lapis_sim.support.errors import InputError, excerpt
 
@@ -38,7 +39,7 @@ class AgentScheduler(ChosenHeads):
         for key, value in plugins.settings_for(cls, given, "scheduler").items():
             if key in preset:
                 preset[key] = _joined(f"scheduler.{key}", preset[key], value)
-        return given | preset | {key: _name_of(each) for key, each in cls._functions.items()}
+        return given | preset | {key: label_of(each) for key, each in cls._functions.items()}
 
     def __init__(
         self,
@@ -108,10 +109,3 @@ def _joined(key: str, preset: Any, given: Any) -> Any:
     if preset != given:
         raise InputError(f"{key} is {given}, but as_scheduler was given {preset}")
     return given
-
-
-def _name_of(function: Any) -> str:
-    """The name that loads it again, or else one that loads nothing."""
-    if inspect.isfunction(function):
-        return plugins.name_of(function)
-    return f"{type(function).__module__}:<{type(function).__name__} object>"

@@ -44,7 +44,9 @@ class ChosenHeads(EasyScheduler):
         self.queue_size, self.backfill = queue_size, backfill
         changed = [rule.parameter for rule in self._rules]
         changed += [name for name in ("window", "window_permuted") if settings.get(name, 1) != 1]
-        changed += [name for name in ("depth", "window_started") if settings.get(name)]
+        changed += [
+            name for name in ("depth", "window_started", "window_order") if settings.get(name)
+        ]
         for name in changed:
             self._refuse_unused(name)
         #: By section; and with limits, the jobs that were ahead of each when it was chosen

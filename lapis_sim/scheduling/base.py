@@ -29,6 +29,7 @@ from lapis_sim.running.context import Context
 from lapis_sim.scheduling import validation
 from lapis_sim.scheduling.hooks import built_in, has_own
 from lapis_sim.scheduling.queueing import Queueing
+from lapis_sim.settings.functions import Function
 from lapis_sim.settings.typed import Count, Number, Seconds
 from lapis_sim.support.errors import InputError
 
@@ -55,7 +56,7 @@ class JobScheduler(Queueing):
     :param max_requeues: how often a lost or preempted job is queued again
     :param estimates: where `job.estimate` comes from: a name, a table of `name` and settings, or
         an `Estimator`
-    :param score: a formula or preset that orders the queue; by default it is in order of arrival
+    :param score: a formula, preset or function that orders the queue; by default, arrival does
     :param score_parameters: named numbers for the formula
     """
 
@@ -87,7 +88,7 @@ class JobScheduler(Queueing):
         interval: Seconds = 0.0,
         max_requeues: Count = 10,
         estimates: Any = "requested",
-        score: str = "",
+        score: str | Function = "",
         score_parameters: dict[str, Number] | None = None,
     ) -> None:
         super().__init__(interval, estimates, score, score_parameters)
@@ -116,8 +117,8 @@ class JobScheduler(Queueing):
             self.request_pass()
         if self._estimator is not None:
             self._estimator.attach(context)
-        if context.trace.past and self._score is not None:
-            self._score.lead = context.trace.past.length
+        if self._score is not None:
+            self._score.attach(context, self._waiting)
 
     def assemble_parts(self, settings: PartSettings) -> None:
         """The simulator calls this once the pools are built."""

@@ -22,7 +22,7 @@ from lapis_sim.parts.estimates.choosing import make_estimator
 from lapis_sim.parts.estimates.estimating import Estimating
 from lapis_sim.parts.estimates.estimator import Estimator, Requested
 from lapis_sim.parts.priority.lines import LimitedLine, Line, Lines, ResortedLine, SortedLine
-from lapis_sim.parts.priority.score import Score
+from lapis_sim.parts.priority.score import make_score
 from lapis_sim.running.context import Context
 from lapis_sim.running.life_cycle import LifeCycle
 from lapis_sim.running.recorder import Recorder
@@ -54,7 +54,7 @@ class Queueing(Passes):
     unsupported: ClassVar[Mapping[str, str]] = {}
 
     def __init__(
-        self, interval: float, estimates: Any, score: str, score_parameters: dict[str, float] | None
+        self, interval: float, estimates: Any, score: Any, score_parameters: dict[str, float] | None
     ) -> None:
         super().__init__(interval)
         #: The waiting jobs
@@ -67,7 +67,7 @@ class Queueing(Passes):
         self._estimator = Estimating(self.estimator) if predicts else None
         self._score = None
         if score or score_parameters:
-            self._score = Score(score or "0", score_parameters or {}, self._parts)
+            self._score = make_score(score or "0", score_parameters or {}, self._parts)
         self._scores: dict[Job, float] = {}
         self._waiting = self.job_queue.jobs
         #: None where the queue's own order will do

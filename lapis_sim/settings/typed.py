@@ -32,6 +32,8 @@ Fraction = Annotated[float, Meta(ge=0, le=1)]
 FilePath = Annotated[str, Meta(min_length=1, extra={"path": "file"})]
 #: The name of something built in, `module:name` or `file.py:name`
 CodeName = Annotated[str, Meta(min_length=1, extra={"path": "code"})]
+#: Text of another kind, unless it has one of the last two forms
+CodeOrText = Annotated[str, Meta(extra={"path": "code"})]
 Scalar = str | int | float | bool
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

@@ -13,6 +13,7 @@ from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.scenario import Scenario, parse_setting
 from lapis_sim.scheduling import registry
 from lapis_sim.settings import plugins
+from lapis_sim.settings.functions import Function
 from lapis_sim.settings.typed import Settings, hints_of
 from lapis_sim.support.errors import InputError
 
@@ -53,6 +54,7 @@ def _text(value: Any) -> str:
 def _fields(key: str, kind: Any, default: Any) -> Iterator[Field]:
     if get_origin(kind) in (Union, types.UnionType):
         kinds = [each for each in get_args(kind) if each is not types.NoneType]
+        kinds = [each for each in kinds if each != Function]  # a form can only name one
         kind = kinds[0] if len(kinds) == 1 else Any
     if isinstance(kind, type) and issubclass(kind, Settings):
         for field in msgspec.structs.fields(kind):

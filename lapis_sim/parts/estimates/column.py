@@ -6,7 +6,8 @@ from typing import Literal
 from lapis_sim.formats.cells import MISSING, to_number, to_seconds
 from lapis_sim.model.job import Job
 from lapis_sim.model.trace import Trace
-from lapis_sim.parts.estimates.estimator import Correction, Estimator, require_attribute
+from lapis_sim.parts.estimates.estimator import Correction, Estimator
+from lapis_sim.parts.foresight import require_attribute
 from lapis_sim.running.context import Context
 from lapis_sim.support.errors import InputError, excerpt
 from lapis_sim.support.units import to_unit
@@ -34,7 +35,7 @@ class FromColumn(Estimator):
 
     def attach(self, context: Context) -> None:
         trace, name = context.trace, self._column.lower()
-        require_attribute(trace, self._column, "column")
+        require_attribute(trace, self._column, "scheduler.estimates.column")
         self._assumptions = context.recorder.assumptions
         texts = [value for value in trace.attribute(name) or () if isinstance(value, str)]
         self._shows_hours = any(text.count(":") > 1 for text in texts)

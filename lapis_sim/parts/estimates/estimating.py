@@ -4,9 +4,10 @@ from collections.abc import Callable
 from math import inf, isnan
 from typing import TypeVar
 
-from lapis_sim.model.job import COMPLETED, RUNNING, USED_RESOURCES, WAITING, Job
+from lapis_sim.model.job import COMPLETED, RUNNING, WAITING, Job
 from lapis_sim.model.past import Past
-from lapis_sim.parts.estimates.estimator import Estimator, warn_of_foresight
+from lapis_sim.parts.estimates.estimator import Estimator
+from lapis_sim.parts.foresight import Blindfold
 from lapis_sim.running.context import Context
 from lapis_sim.running.listener import Listener
 from lapis_sim.workload.feeder import jobs_of, named_requests
@@ -21,11 +22,10 @@ _END, _ARRIVAL, _START, _END_AT_ONCE = range(4)
 class Estimating(Listener):
     def __init__(self, predictor: Estimator) -> None:
         self._predictor = predictor
-        #: The outcomes that the predictor has asked for in vain
-        self._refused: set[str] = set()
 
     def attach(self, context: Context) -> None:
         self._context, self._clock, recorder = context, context.clock, context.recorder
+        self._hides = Blindfold(context, "the predictor").hides
         self._first = recorder.add_column("first_estimate")
         self._errors = recorder.add_column("estimate_error")
         self._corrections = recorder.add_column("corrections", 0.0)
@@ -47,18 +47,6 @@ class Estimating(Listener):
             return hook(job, *more)
         finally:
             trace.hides = None
-
-    def _hides(self, name: str) -> bool:
-        trace = self._context.trace
-        warn_of_foresight(trace, name)
-        is_outcome = bool(trace.outcomes) if name == USED_RESOURCES else name in trace.outcomes
-        if is_outcome and name not in self._refused:
-            self._refused.add(name)
-            self._context.recorder.warnings.append(
-                f"the predictor got no {name} of jobs that had not ended, since that tells how "
-                "they turn out; see workload.foresee"
-            )
-        return is_outcome
 
     def estimate(self, job: Job) -> float:
         """For a job that joins the queue: of the work that it has left."""

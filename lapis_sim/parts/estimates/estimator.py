@@ -2,11 +2,8 @@
 
 from typing import Literal
 
-from lapis_sim.matching.outcomes import foresight_warning
 from lapis_sim.model.job import Job
-from lapis_sim.model.trace import Trace
 from lapis_sim.running.context import Context
-from lapis_sim.support.errors import InputError, suggest
 from lapis_sim.workload.removed import SHORTEST
 
 Correction = Literal["limit", "steps", "doubling"]
@@ -69,23 +66,3 @@ class Requested(Estimator):
 class Exact(Requested):
     def estimate(self, job: Job) -> float:
         return min(job._runtime or SHORTEST, job.limit)
-
-
-def require_attribute(trace: Trace, name: str, setting: str) -> None:
-    """Refuse a setting that names a column which a predictor cannot see."""
-    key = f"scheduler.estimates.{setting}"
-    if name.lower() not in trace.attribute_names:
-        hint = suggest(name, sorted(trace.attribute_names - trace.outcomes))
-        raise InputError(f"{key}: the trace has no column {name!r}; {hint}")
-    if name.lower() in trace.outcomes:
-        raise InputError(
-            f"{key}: {name} tells how a job turned out; to use it anyway, "
-            "list it in workload.foresee"
-        )
-    warn_of_foresight(trace, name.lower())
-
-
-def warn_of_foresight(trace: Trace, name: str) -> None:
-    if name in trace.revealed:
-        trace.revealed.remove(name)
-        trace.warnings.append(foresight_warning([name]))

@@ -6,7 +6,8 @@ from functools import partial
 from operator import attrgetter
 
 from lapis_sim.model.job import Job
-from lapis_sim.parts.estimates.estimator import Correction, Estimator, require_attribute
+from lapis_sim.parts.estimates.estimator import Correction, Estimator
+from lapis_sim.parts.foresight import require_attribute
 from lapis_sim.running.context import Context
 from lapis_sim.settings.typed import PositiveCount
 
@@ -41,7 +42,7 @@ class LastTwo(Estimator):
     def attach(self, context: Context) -> None:
         for name in self._by:
             if name.lower() not in _FIELDS:
-                require_attribute(context.trace, name, "by")
+                require_attribute(context.trace, name, "scheduler.estimates.by")
 
     def _kind(self, job: Job) -> tuple[Hashable, ...]:
         return tuple([trait(job) for trait in self._traits])

@@ -2,14 +2,21 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lapis_sim.model.job import Job
 from lapis_sim.parts.assembly import Parts
+from lapis_sim.parts.foresight import require_attribute
+from lapis_sim.running.context import Context
+from lapis_sim.settings.functions import Function
 from lapis_sim.support.errors import InputError, excerpt, suggest
+
+if TYPE_CHECKING:
+    from lapis_sim.parts.priority.score_function import ScoreFunction
 
 PRESETS = {
     "fcfs": "-s",
@@ -47,6 +54,31 @@ _FUNCTIONS: dict[str, Any] = {
     "max": max,
 }
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.UAdd: "+", ast.USub: "-"}
+_COMPARISONS = {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+}
+#: The last is that of a column whose cell is empty or text
+_NO_VALUE = (ArithmeticError, ValueError, TypeError)
+
+
+def make_score(
+    given: str | Function, parameters: Mapping[str, float], parts: Parts
+) -> "Score | ScoreFunction":
+    """A formula has a colon only within quotes, so any other marks the name of a function."""
+    if isinstance(given, str) and not re.fullmatch(r"(?s).*:[^'\"]*", given):
+        return Score(given, parameters, parts)
+    from lapis_sim.parts.priority.score_function import ScoreFunction
+
+    return ScoreFunction(given, parameters, parts)
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell).lower()
 
 
 def _divide(dividend: float, divisor: float) -> float:
@@ -54,7 +86,7 @@ def _divide(dividend: float, divisor: float) -> float:
 
 
 class Score:
-    """Arithmetic over s, t, n, w, z, l, f, u and named parameters. Higher scores go first."""
+    """Arithmetic over s, t, n, w, z, l, f, u, named parameters and columns. Higher goes first."""
 
     def __init__(self, formula: str, parameters: Mapping[str, float], parts: Parts) -> None:
         self._formula = formula = PRESETS.get(formula.strip().lower(), formula).strip()
@@ -66,6 +98,10 @@ class Score:
         self.lead = 0.0
         self._names: set[str] = set()
         self._used: set[str] = set()
+        #: The columns as they are written, and whether each is used as a number; then their cells
+        self._columns: dict[str, bool] = {}
+        self._cells: list[Any] = []
+        self._texts: list[str] = []
         if len(formula) > _LENGTH:
             raise InputError(f"scheduler.score is longer than {_LENGTH} characters")
         try:
@@ -80,10 +116,31 @@ class Score:
         #: Whether a job's score stays the same while it waits
         self.is_static = self._names.isdisjoint("wzlfu")
         #: Gives all that tells the scores of two jobs apart
-        self.inputs = attrgetter(*_INPUTS, *["owner"] * (not self._names.isdisjoint("fu")))
+        own = attrgetter(*_INPUTS, *["owner"] * (not self._names.isdisjoint("fu")))
+        self.inputs = (
+            (lambda job: (own(job), *[c[job.row] for c in self._cells])) if self._columns else own
+        )
         self._parts = None if self._names.isdisjoint("fu") else parts
         if self._parts is not None:
             parts.keep_usage()
+
+    def attach(self, context: Context, waiting: Collection[Job]) -> None:
+        trace = context.trace
+        if trace.past:
+            self.lead = trace.past.length
+        for name in self._columns:
+            if name.lower() not in trace.attribute_names:
+                columns = sorted(trace.attribute_names - trace.outcomes)
+                hint = suggest(name, [*_VARIABLES, *self.parameters, *PRESETS, *columns[:60]])
+                raise self._error(f"has the unknown name {name!r}; {hint}")
+            require_attribute(trace, name, "scheduler.score")
+        trace.load_attributes(map(str.lower, self._columns))
+        for name, is_number in self._columns.items():
+            self._cells.append(cells := trace.attribute(name.lower()) or [])
+            if is_number and cells and not any(isinstance(cell, int | float) for cell in cells):
+                raise self._error(
+                    f"reckons with {name}, but no job has a number there; quote a text"
+                )
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"scheduler.score {excerpt(self._formula)} {cause}")
@@ -93,6 +150,7 @@ class Score:
         score = self._source(tree, careful)
         source = f"lambda jobs, now, lead, z, l, factor, usage, p: [{score} for job in jobs]"
         names = {"__builtins__": {}, "pow": math.pow, "divide": _divide, "inf": math.inf}
+        names |= {"c": self._cells, "texts": self._texts, "text": _text}
         function: Callable[..., list[float]] = eval(source, names | _FUNCTIONS)
         return function
 
@@ -107,8 +165,21 @@ class Score:
                 self._names.add(name)
                 return _VARIABLES[name]
             case ast.Name(id=name):
-                known = [*_VARIABLES, *self.parameters, *PRESETS]
-                raise self._error(f"has the unknown name {name!r}; {suggest(name, known)}")
+                return f"({self._cell(name, True)} + 0.0)"
+            case ast.Call(ast.Name("default"), [ast.Name(name), other], []) if self._is_column(
+                name
+            ):
+                cell = self._cell(name, True)
+                return f"({self._source(other, careful)} if {cell} is None else {cell} + 0.0)"
+            case ast.Compare(
+                ast.Name(name), [ast.Eq() | ast.NotEq() as sign], [ast.Constant(str(text))]
+            ) if self._is_column(name):
+                self._texts.append(text.lower())
+                cell, known = self._cell(name, False), f"texts[{len(self._texts) - 1}]"
+                return f"((text({cell}) {_COMPARISONS[type(sign)]} {known}) + 0.0)"
+            case ast.Compare(left, [sign], [right]) if type(sign) in _COMPARISONS:
+                first, second = self._source(left, careful), self._source(right, careful)
+                return f"(({first} {_COMPARISONS[type(sign)]} {second}) + 0.0)"
             case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _SIGNS:
                 return f"({_SIGNS[type(sign)]}{self._source(operand, careful)})"
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in (*_SIGNS, ast.Pow):
@@ -124,8 +195,15 @@ class Score:
                 return f"{name}({', '.join(self._source(each, careful) for each in arguments)})"
         raise self._error(
             f"cannot contain {excerpt(ast.unparse(node))}; "
-            f"use numbers, + - * / **, and {', '.join(_FUNCTIONS)}"
+            f"use numbers, + - * / **, comparisons, {', '.join(_FUNCTIONS)} and default(COLUMN, x)"
         )
+
+    def _is_column(self, name: str) -> bool:
+        return name not in _VARIABLES and name not in self.parameters
+
+    def _cell(self, name: str, is_number: bool) -> str:
+        self._columns[name] = is_number or self._columns.get(name, False)
+        return f"c[{list(self._columns).index(name)}][job.row]"
 
     def __call__(self, jobs: Sequence[Job], now: float) -> list[float]:
         """The scores of the whole queue, or of any jobs if the formula is static."""
@@ -143,7 +221,7 @@ class Score:
             scores = self._scores(jobs, *given)
             if not math.isnan(sum(scores)):
                 return scores
-        except (ArithmeticError, ValueError):
+        except _NO_VALUE:
             pass
         return list(self._one_by_one(jobs, given))
 
@@ -152,7 +230,7 @@ class Score:
         for job in jobs:
             try:
                 (score,) = self._careful_scores([job], *given)
-            except (ArithmeticError, ValueError):
+            except _NO_VALUE:
                 score = math.nan
             self.undefined += math.isnan(score)
             yield -math.inf if math.isnan(score) else score

@@ -16,11 +16,12 @@ from lapis_sim.parts.placement.pieces import NoMatch, Placement
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill import tuning
-from lapis_sim.scheduling.backfill.adaptation import Adaptation, Rule
-from lapis_sim.scheduling.backfill.window import WindowSearch
+from lapis_sim.scheduling.backfill.adaptation import Adaptation, AdaptationState, Rule
+from lapis_sim.scheduling.backfill.window import OwnOrder, WindowSearch
 from lapis_sim.scheduling.base import Hindrance, JobScheduler
-from lapis_sim.scheduling.hooks import built_in
-from lapis_sim.settings.typed import Count, Number, PositiveCount
+from lapis_sim.scheduling.hooks import built_in, has_own
+from lapis_sim.settings.functions import Function, function_for
+from lapis_sim.settings.typed import CodeName, Count, Number, PositiveCount
 from lapis_sim.support.errors import InputError, PolicyError, suggest
 from lapis_sim.support.units import moment
 
@@ -40,20 +41,28 @@ class BackfillScheduler(JobScheduler):
     :param window_permuted: how many of those may change places; by default all
     :param window_started: after how many starts the window is ordered anew; by default all
     :param adapt: rules that change the depth, the window or the score's parameters
+    :param window_order: a function of the jobs that may change places and the state, in place of
+        the search for their best order
+    :param adapt_with: a function of the state, which does what `choose_parameters` does
     """
 
     plans_for_lifetimes = True
+    # Set only where they are in use, since each attribute of its own slows a scheduler down.
+    _own_order: OwnOrder | None = None
+    _adapt_with: Function | None = None
 
     def __init__(
         self,
         job_queue: usim.Queue[Job] | None = None,
         depth: Count | None = None,
-        score: str = "",
+        score: str | Function = "",
         score_parameters: dict[str, Number] | None = None,
         window: PositiveCount = 1,
         window_permuted: PositiveCount | None = None,
         window_started: PositiveCount | None = None,
         adapt: tuple[Rule, ...] = (),
+        window_order: CodeName | Function | None = None,
+        adapt_with: CodeName | Function | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(job_queue, score=score, score_parameters=score_parameters, **settings)
@@ -62,7 +71,12 @@ class BackfillScheduler(JobScheduler):
         self.window_permuted = window_permuted or inf
         self.window_started = window_started or inf
         self._rules = adapt
-        tuning.check_window(self.parameters, adapt)
+        if window_order or has_own(self, "order_window"):
+            self._own_order = OwnOrder(window_order, self.order_window)
+        if adapt_with:
+            key = "scheduler.adapt_with"
+            self._adapt_with = function_for(key, adapt_with, "adaptation", "state")
+        tuning.check_window(self.parameters, adapt, not self._own_order)
         #: The waiting jobs in the policy's order, by the section of the pools that they may use
         self.lines: Mapping[int, Collection[Job]] = {0: self._waiting}
         self._plan: Calendar | None = None
@@ -76,11 +90,18 @@ class BackfillScheduler(JobScheduler):
         super().attach(context)
         self._may_overrun = self._estimator is not None or self._own_execution
         self._any_arrival_counts = self._may_overrun or not self._in_arrival_order()
-        if self._rules:
+        has_code = bool(self._adapt_with) or has_own(self, "choose_parameters")
+        if adapts := bool(self._rules) or has_code:
             if not context.monitor_interval:
-                raise InputError("scheduler.adapt needs a monitor_interval above 0")
-            adaptation = Adaptation(self._rules, lambda name: self.parameters[name], self.tune)
+                raise InputError("the scheduler adapts, which needs a monitor_interval above 0")
+            adaptation = Adaptation(self._rules, self, self._waiting, has_code)
             context.recorder.listeners.append(adaptation)
+        if self._own_order:
+            self._own_order.attach(context, self._waiting, adapts or self.window > 1)
+
+    def choose_parameters(self, state: AdaptationState) -> Mapping[str, float] | None:
+        """At each monitor event, after the rules of `adapt`: new values by their names, if any."""
+        return self._adapt_with(state) if self._adapt_with else None
 
     def _in_arrival_order(self) -> bool:
         """Whether a new job always goes behind the others, and leaves their chances as they are."""
@@ -98,7 +119,7 @@ class BackfillScheduler(JobScheduler):
         value = tuning.settled(parameter, value)
         if value == old[parameter]:
             return
-        tuning.check_window(old | {parameter: value})
+        tuning.check_window(old | {parameter: value}, (), not self._own_order)
         if self._score and parameter in self._score.parameters:
             self._score.parameters[parameter] = value
             self.index_afresh()
@@ -304,10 +325,18 @@ class BackfillScheduler(JobScheduler):
     def _ordered_window(self, plan: Calendar, line: Collection[Job]) -> list[Job]:
         jobs, free = list(islice(line, int(self.window))), plan.cores.steps[0]
         # If no job can start, the order does not matter.
-        if len(jobs) == 1 or not any(job.cores <= free for job in self._waiting):
+        if not jobs[1:] or not any(job.cores <= free for job in self._waiting):
             return jobs
+        return self.order_window(jobs) if self._own_order is None else self._own_order.ask(jobs)
+
+    def order_window(self, jobs: list[Job]) -> list[Job]:
+        """The jobs of the window, in the order in which they are to start."""
         permuted = int(min(self.window_permuted, len(jobs)))
-        return WindowSearch(plan, jobs, permuted).best(self._clock.time) or jobs
+        if self._own_order is not None:
+            if self._own_order.function:
+                return self._own_order.by_function(jobs[:permuted]) + jobs[permuted:]
+            tuning.check_window({"window": len(jobs), "window_permuted": permuted})
+        return WindowSearch(self._plan or self.plan, jobs, permuted).best(self._clock.time) or jobs
 
     def try_start(self, job: Job, plan: Calendar) -> bool:
         """Start the job if it is within its limits, and the plan has a place for it now."""

@@ -10,10 +10,12 @@ from lapis_sim.model.job import WAITING, Job
 from lapis_sim.parts.calendar.core_calendar import Booking, Calendar
 from lapis_sim.parts.calendar.together import book_together
 from lapis_sim.pools.drone import Drone
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.backfill.window import WindowSearch
 from lapis_sim.scheduling.base import Hindrance
 from lapis_sim.scheduling.hooks import built_in
+from lapis_sim.support.errors import InputError
 
 
 @built_in
@@ -24,6 +26,14 @@ class ConservativeScheduler(BackfillScheduler):
     #: Until when early ends have left room that no sweep has used yet
     _freed_until = 0.0
     _next_start = inf
+
+    def attach(self, context: Context) -> None:
+        if self._own_order:
+            raise InputError(
+                "conservative delays no reservation, so it takes no order of the window; "
+                "use easy or fcfs, or a score"
+            )
+        super().attach(context)
 
     def _in_arrival_order(self) -> bool:
         return False  # a new job reserves at once

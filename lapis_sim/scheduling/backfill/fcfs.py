@@ -5,6 +5,8 @@ from lapis_sim.scheduling.backfill.base import BackfillScheduler
 from lapis_sim.scheduling.hooks import built_in
 from lapis_sim.support.errors import InputError
 
+_NO_DEPTH = "fcfs does not backfill, so it has no depth; use easy"
+
 
 @built_in
 class FcfsScheduler(BackfillScheduler):
@@ -12,8 +14,13 @@ class FcfsScheduler(BackfillScheduler):
 
     def attach(self, context: Context) -> None:
         if 0 < self.depth < float("inf") or any(rule.parameter == "depth" for rule in self._rules):
-            raise InputError("fcfs does not backfill, so it has no depth; use easy")
+            raise InputError(_NO_DEPTH)
         super().attach(context)
+
+    def tune(self, parameter: str, value: float, cause: str = "") -> None:
+        if parameter == "depth":
+            raise InputError(_NO_DEPTH)
+        super().tune(parameter, value, cause)
 
     def make_pass(self) -> None:
         plan = self.prepare()

@@ -11,7 +11,9 @@ from lapis_sim.support.errors import InputError, suggest
 COUNTS = {"depth": 0, "window": 1, "window_permuted": 1, "window_started": 1}
 
 
-def check_window(values: dict[str, float], rules: Iterable[Rule] = ()) -> None:
+def check_window(
+    values: dict[str, float], rules: Iterable[Rule] = (), is_searched: bool = True
+) -> None:
     """Refuse a window that could not finish, also one to which the rules could lead."""
     most = dict(values)
     for rule in rules:
@@ -20,7 +22,8 @@ def check_window(values: dict[str, float], rules: Iterable[Rule] = ()) -> None:
             raise InputError(f"scheduler.adapt: there is no parameter {rule.parameter!r}; {hint}")
         reach = rule.applied_to(inf if (rule.add or 0) > 0 else values[rule.parameter])
         most[rule.parameter] = max(most[rule.parameter], reach)
-    if most["window"] > MOST_JOBS or min(most["window"], most["window_permuted"]) > MOST_PERMUTED:
+    permuted = min(most["window"], most["window_permuted"]) if is_searched else 0
+    if most["window"] > MOST_JOBS or permuted > MOST_PERMUTED:
         raise InputError(
             f"a window of {most['window']:g} jobs has too many orders to try. It holds at most "
             f"{MOST_JOBS}, of which scheduler.window_permuted at most {MOST_PERMUTED}; "

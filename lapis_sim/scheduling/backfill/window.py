@@ -1,10 +1,16 @@
 """The start window: of the orders of the first few jobs, the one whose last job ends first."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from math import inf
+from typing import Any
 
 from lapis_sim.model.job import Job
 from lapis_sim.parts.calendar.core_calendar import Calendar
+from lapis_sim.parts.foresight import Blindfold
+from lapis_sim.running.context import Context
+from lapis_sim.running.state import SystemState
+from lapis_sim.settings.functions import Function, function_for
+from lapis_sim.support.errors import PolicyError, excerpt
 
 #: There are 40,320 orders of 8 jobs, and each pass may have to try many of them.
 MOST_PERMUTED = 8
@@ -84,3 +90,38 @@ class WindowSearch:
                 others = left[:index] + left[index + 1 :]
                 self._extend([*placed, job], others, booking.start, max(end, booking.end))
                 plan.cancel(job)
+
+
+class OwnOrder:
+    """Asks a user's code for the window's order, and checks the answer.
+
+    :param method: the scheduler's `order_window`, which in the base class calls `by_function`
+    """
+
+    def __init__(self, given: str | Function | None, method: Function) -> None:
+        key, self._method = "scheduler.window_order", method
+        self.function = function_for(key, given, "window_order", "jobs", "state") if given else None
+
+    def attach(self, context: Context, waiting: Collection[Job], has_window: bool) -> None:
+        self._context, self._waiting = context, waiting
+        self._blindfold = Blindfold(context, "the window's order")
+        if self.function and not has_window:
+            warning = "scheduler.window_order has no effect while scheduler.window is 1"
+            context.recorder.warnings.append(warning)
+
+    def ask(self, jobs: list[Job]) -> list[Job]:
+        return self._blindfold.call(self._checked, "order_window", self._method, jobs)
+
+    def by_function(self, jobs: list[Job]) -> list[Job]:
+        state = SystemState(self._context, self._waiting)
+        return self._checked("scheduler.window_order", self.function, jobs, state)
+
+    def _checked(self, who: str, code: Any, jobs: list[Job], *more: object) -> list[Job]:
+        order = code(list(jobs), *more)
+        order = list(order) if isinstance(order, Iterable) else order
+        if not isinstance(order, list) or sorted(map(id, order)) != sorted(map(id, jobs)):
+            raise PolicyError(
+                f"{who} must return each of its {len(jobs)} jobs once, but at "
+                f"{self._context.clock.time:g} s it gave {excerpt(order)}"
+            )
+        return order
