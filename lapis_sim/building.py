@@ -113,7 +113,12 @@ class Setup:
             site_files.read_date = in_scenario.date_reader(workload, trace)
         kill_over = tuple(name.lower() for name in scenario.workload.kill_over)
         self.context = Context(
-            trace, scenario.seed, kill_over, scenario.monitor_interval, scenario.stall_horizon
+            trace,
+            scenario.seed,
+            kill_over,
+            scenario.monitor_interval,
+            scenario.stall_horizon,
+            tuple(name.lower() for name in scenario.workload.kill_overflow),
         )
         self.context.recorder.assumptions.add(assumptions)
         self.context.recorder.warnings += self._warnings
@@ -351,6 +356,7 @@ class Setup:
 
     def _named_resources(self) -> Iterable[tuple[str, Iterable[str]]]:
         yield "workload.kill_over", self.context.kill_over
+        yield "workload.kill_overflow", self.scenario.workload.kill_overflow
         limits = self.scenario.limits
         for cap in (
             limits.per_user,

@@ -172,6 +172,17 @@ class DroneAttributes:
             for name, get in context.connection.site_attributes().items():
                 self.live[name] = self._for_site(get)
                 self.of_site.add(name)
+        if context.looks_up_by_hook:
+            self.live["jobs_with_cached_data"] = lambda drone: drone.jobs_with_cached_data
+            self.live["cached_data"] = lambda drone: to_source(drone.cached_data_for(self.job))
+            self.of_site.add("cached_data")
+
+    def as_seen(self, drone: Any, name: str) -> Source:
+        """For users' code, which asks about the job that is being matched."""
+        if name == "cached_data" and name in self.live:
+            return to_source(drone.cached_data)
+        self.job = self._context.match.job if self._context.match else None
+        return self.get(drone, name)
 
     def _for_site(self, get: Callable[[Job | None, Any], float]) -> Callable[[Any], Source]:
         return lambda drone: to_source(get(self.job, drone))

@@ -95,7 +95,10 @@ class ClassAdMatchmaker(Matchmaker):
         live = {name for name in live if drones.is_live(name)} - {CLOCK} - drones.of_site
         self._by_site = bool(drones.of_site & self._drone_names([*conditions, *ranked]))
         self._entangled = bool(drones.of_site & self._drone_names(conditions))
-        if self._entangled:
+        self._context, self._by_hook = context, context.looks_up_by_hook
+        if self._entangled and self._by_hook:
+            self._getters.append(lambda job: job.row)
+        elif self._entangled:
             # Jobs with other files may get other answers, so they are in other autoclusters.
             self._getters.append(lambda job: job.inputs)  # type: ignore[arg-type,return-value]
         self._variant = [drones.live[name] for name in sorted(live)]
@@ -200,6 +203,8 @@ class ClassAdMatchmaker(Matchmaker):
         )
 
     def knows(self, drone: Any) -> bool:
+        if self._by_hook != self._context.looks_up_by_hook:
+            return False
         get = self._attributes.drones.get
         for name, expressions in self._expressions.items():
             if not is_literal(source := get(drone, name)) and source not in expressions:
@@ -225,7 +230,7 @@ class ClassAdMatchmaker(Matchmaker):
                 texts,
                 binds_jobs,
                 ignored,
-                self._by_site and drone.sitename,
+                self._by_site and (drone if self._by_hook else drone.sitename),
             )
             if key not in self._kinds:
                 self._kinds[key] = _Kind(drone, fixed, self._requirements[texts, False], binds_jobs)

@@ -82,6 +82,12 @@ class Job(Resources, eq=False, gc=True):
     def __repr__(self) -> str:
         return f"<Job {self.name}, {self.state}>"
 
+    def __getitem__(self, name: str) -> Any:
+        """An attribute as ClassAd expressions see it."""
+        return self._trace.ad_value(self, name)
+
+    __iter__ = None
+
     @property
     def trace(self) -> Trace:
         trace: Trace = self._trace

@@ -117,6 +117,8 @@ class Trace:
         self.revealed: set[str] = set()
         #: While a predictor is asked: whether it must not see an attribute of an unended job
         self.hides: Callable[[str], bool] | None = None
+        #: In a run: gives an attribute of a job or drone as the scheduler's expressions see it
+        self.ad_value: Any = None
         #: The Unix time at which the clock reads zero
         self.epoch = 0.0
         #: The recorded Unix time that became `workload.start`, and the zone of dates without one

@@ -1,10 +1,12 @@
 """From a scenario's pool settings to pools."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from inspect import signature
 from itertools import count, cycle
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from lapis_sim.formats.pool_files import Configure, Machines, read_pool, without_repeats
 from lapis_sim.model.assumptions import Assumptions
@@ -14,6 +16,8 @@ from lapis_sim.pools.pool import Pool, StaticPool
 from lapis_sim.pools.settings import PoolSettings
 from lapis_sim.pools.supply import SuppliedPool, Supply
 from lapis_sim.running.context import Scheduling
+from lapis_sim.settings import plugins
+from lapis_sim.settings.typed import convert_table
 from lapis_sim.support import bounds
 from lapis_sim.support.errors import InputError
 
@@ -93,6 +97,35 @@ def _machines(
     ]
 
 
+def _maker(
+    pool: str, what: str, base: type, usual: type, name: str | None, given: Mapping[str, Any] | None
+) -> Callable[..., Any]:
+    """The class that the scenario names, with its settings; else the usual one."""
+    key = f"pools.{pool}.{what}"
+    if name is None:
+        if given:
+            raise InputError(f"{key}_settings needs a {what}_class")
+        return usual
+    kind: type = plugins.load_subclass(name, what, base, {}, f"{key}_class")
+    if usual is Pool and issubclass(kind, StaticPool):
+        raise InputError(f"{key}_class: {name} is a StaticPool, but the pool is dynamic")
+    supplied = plugins.parameters(base, 0)
+    own = {n: p for n, p in plugins.parameters(kind, 1).items() if n not in supplied}
+    settings = convert_table(given or {}, {n: p.kind for n, p in own.items()}, f"{key}_settings")
+    if not issubclass(kind, usual):  # so one subclass serves pools of every sort
+        kind = type(kind.__name__, (kind, usual), {})
+
+    def make(*arguments: Any, **more: Any) -> Any:
+        try:
+            signature(kind).bind(*arguments, **more, **settings)
+        except TypeError as error:
+            hint = "its __init__ takes `*args, **kwargs` for the base class, and its own settings"
+            raise InputError(f"{key}_class: {error}; {hint}") from None
+        return kind(*arguments, **more, **settings)
+
+    return make
+
+
 def build_pools(
     name: str,
     settings: PoolSettings,
@@ -105,6 +138,10 @@ def build_pools(
 
     `names` holds the drones' names so far.
     """
+
+    usual = Pool if settings.dynamic else SuppliedPool if supply else StaticPool
+    make_pool = _maker(name, "pool", Pool, usual, settings.pool_class, settings.pool_settings)
+    make_drone = _maker(name, "drone", Drone, Drone, settings.drone_class, settings.drone_settings)
 
     def drones(rows: Iterable[Machines], prefix: str) -> Iterator[Drone]:
         # A dynamic pool's first drone is its sample, which never runs.
@@ -121,7 +158,7 @@ def build_pools(
                 while unique in names:
                     unique = f"{unique}#{len(names) + 1}"
                 names.add(unique)
-                yield Drone(
+                yield make_drone(
                     scheduler,
                     row.resources,
                     ignore_resources=settings.ignore_resources,
@@ -135,12 +172,14 @@ def build_pools(
 
     if not (settings.dynamic or supply):
         total = int(sum(row.count for row in rows))
-        return [StaticPool(drones(rows, name).__next__, total, name=name, terms=settings)]
+        # A subclass may ask for more drones than the pool has.
+        endless = drones(cycle([row for row in rows if row.count]), name)
+        return [make_pool(endless.__next__, capacity=total, name=name, terms=settings)]
     kinds = supply.kinds if supply else [[row] for row in rows]
     labels = [name] if len(kinds) == 1 else [f"{name}.{n}" for n in range(1, len(kinds) + 1)]
     sizes = list(map(len, supply.places)) if supply else [row.count for row in rows]
     return [
-        Pool(
+        make_pool(
             drones(kind, label).__next__,
             capacity=size,
             init=settings.init,
@@ -148,8 +187,8 @@ def build_pools(
             terms=settings,
         )
         if settings.dynamic
-        else SuppliedPool(
-            drones(cycle(kind), label).__next__, int(size), name=label, terms=settings
+        else make_pool(
+            drones(cycle(kind), label).__next__, capacity=int(size), name=label, terms=settings
         )
         for kind, size, label in zip(kinds, sizes, labels, strict=True)
     ]

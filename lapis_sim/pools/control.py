@@ -20,15 +20,22 @@ class Control:
     """Runs the controller and the decorators of one pool or group.
 
     Stock parts depend on nothing but the pool and the queue. So when a turn of theirs has changed
-    nothing, they rest until one of those changes, and go on in their old rhythm.
+    nothing, they rest until one of those changes, and go on in their old rhythm. That takes a pool
+    that `is_plain`: users' code may report other figures by time alone.
     """
 
     def __init__(
-        self, clock: Clock, backlog: Backlog, rescue: Rescue, steering: Steering, parts: list[Any]
+        self,
+        clock: Clock,
+        backlog: Backlog,
+        rescue: Rescue,
+        steering: Steering,
+        parts: list[Any],
+        is_plain: bool,
     ) -> None:
         self._clock, self._backlog, self._rescue = clock, backlog, rescue
         self._steering, self._parts = steering, parts
-        self._may_rest = all(is_stock(type(part)) for part in parts)
+        self._may_rest = is_plain and all(is_stock(type(part)) for part in parts)
         self._resting: list[Alarm] = []
         self._after_the_turn = self._is_steered = False
         self._places = {id(part): place for place, part in enumerate(parts)}

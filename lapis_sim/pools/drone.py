@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from functools import partial
 from math import inf
 from typing import Any, Protocol
 
@@ -9,8 +10,10 @@ import usim
 
 from lapis_sim.engine.clock import END
 from lapis_sim.model.job import COMPLETED, EVICTED, KILLED, RUNNING, STARTING, Job
-from lapis_sim.model.resources import Capacity, Resources, describe
-from lapis_sim.running.context import Context, Scheduling
+from lapis_sim.model.resources import Capacity, Resources
+from lapis_sim.pools.starts import HookedStarts
+from lapis_sim.running.context import Context, Match, Scheduling
+from lapis_sim.support.errors import PolicyError
 from lapis_sim.support.values import Value
 
 
@@ -27,6 +30,9 @@ class DataMover(Protocol):
 class Drone(Capacity):
     """A machine that offers `pool_resources` to a scheduler.
 
+    A subclass may override `run`, `_run_job`, `shutdown`, `look_up_cached_data`, `fits`,
+    `room_for`, `empty`, `evict`, `allocation` and `utilisation`.
+
     :param pool_resources: `cores`, bytes of `memory` and `disk`, and named resources
     :param scheduling_duration: the seconds from the request for the drone until it is up
     :param ignore_resources: resources that never keep a job off this drone
@@ -34,6 +40,12 @@ class Drone(Capacity):
     :param speed: run times and limits are divided by this
     :param attributes: what ClassAd expressions see, besides the resources
     """
+
+    #: Whether its own `shutdown` has yet to hear that it goes
+    shutdown_is_due = False
+    _cached_data = 0.0
+    _cached_for: Match | None = None
+    __iter__ = None
 
     def __init__(
         self,
@@ -83,12 +95,18 @@ class Drone(Capacity):
         self.owner: Any = None
         #: Told whenever a job comes or goes
         self.watcher: Callable[[Drone], None] | None = None
+        #: The methods that a user's subclass overrides
+        self.own_hooks: frozenset[str] = frozenset()
         self._empty = empty
         self._is_down = False
         self._boots = 1
 
     def __repr__(self) -> str:
         return f"<Drone {self.name}>"
+
+    def __getitem__(self, name: str) -> Any:
+        """An attribute as ClassAd expressions see it."""
+        return self.context.trace.ad_value(self, name)
 
     @property
     def context(self) -> Context:
@@ -137,8 +155,65 @@ class Drone(Capacity):
             if name != "disk" and free < inf and self.total[name]
         ]
 
+    @property
+    def cached_data(self) -> float:
+        """The GB that `look_up_cached_data` found; in `_match_job`, for the job being matched."""
+        match = self._match()
+        if match is not None and match is not self._cached_for:
+            self._cached_for = match
+            self._look_up(match.job)
+        return self._cached_data
+
+    @cached_data.setter
+    def cached_data(self, amount: float) -> None:
+        self._cached_data, self._cached_for = amount, self._match()
+
+    def _match(self) -> Match | None:
+        return self.context.match if hasattr(getattr(self, "scheduler", None), "context") else None
+
+    def look_up_cached_data(self, job: Job) -> float | None:
+        """Set `cached_data` to the GB of the job's input that its site has, or is expected to."""
+        source = self._data_source()
+        self._cached_data = source.cached_data(job, self) if source else 0.0
+        self._cached_for = self.context.match
+        return None
+
+    def _look_up(self, job: Job) -> None:
+        if (returned := self.look_up_cached_data(job)) is not None:
+            self.cached_data = returned
+
+    def cached_data_for(self, job: Job | None) -> float:
+        if job is None:
+            return 0.0
+        if (match := self.context.match) is None or match.job is not job:
+            self._look_up(job)
+        return self.cached_data
+
+    @property
+    def jobs_with_cached_data(self) -> int:
+        """How many of its running jobs found input in a cache when they started."""
+        source = self._data_source()
+        return source.jobs_with_cached_data(self) if source else 0
+
+    def _data_source(self) -> Any:
+        own = self.connection
+        return own if hasattr(own, "cached_data") else self.context.connection
+
+    def announce_hooks(self) -> None:
+        if not (own := self.scheduler.own_hooks_of(self)):
+            return
+        self.own_hooks, context = own, self.context
+        if "_run_job" in own and context.starts is None:
+            context.starts = HookedStarts(self.scheduler)
+            self.scheduler.expect_late_starts()
+        if own & {"look_up_cached_data", "cached_data", "jobs_with_cached_data"}:
+            context.looks_up_by_hook = True
+
     async def run(self) -> None:
-        """Boot, then register with the scheduler."""
+        """Boot, then register with the scheduler. It returns once the boot is over."""
+        if self.owner is not None:
+            return await self.owner.lives.await_boot(self)  # type: ignore[no-any-return]
+        self.announce_hooks()
         self.request()
         await (usim.time + self.scheduling_duration)
         self.come_up()
@@ -157,6 +232,8 @@ class Drone(Capacity):
     def come_up(self) -> None:
         if not self._is_down:
             self.zone = None  # from now on its life has an end
+            if "shutdown" in self.own_hooks:
+                self.shutdown_is_due = True
             self.context.recorder.drone_up(self)
             self.take_jobs(True)
 
@@ -176,10 +253,11 @@ class Drone(Capacity):
 
     async def shutdown(self) -> None:
         """Leave the scheduler. Jobs that still run here are lost, and requeued."""
+        self.shutdown_is_due = False
         if self.owner is None:
             self.go_down("shut down")
         else:
-            self.owner.lose(self, "shut down")
+            self.owner.shut_down(self)
 
     def go_down(self, reason: str) -> None:
         if self._is_down:
@@ -213,43 +291,55 @@ class Drone(Capacity):
         if self.watcher is not None:
             self.watcher(self)
 
-    def begin(self, job: Job) -> None:
+    async def _run_job(self, job: Job, kill: bool) -> None:
+        """Run a job that is booked, and return when it has left the drone.
+
+        :param kill: whether the job dies if it uses more than it requested
+        """
+        starts = self.context.starts
+        if starts is None:
+            raise PolicyError(f"job {job.name} is started by the scheduler's `start`")
+        if (start := starts.consent(job, self, kill)) is not None:
+            if not start.awaited:
+                Drone.begin(job.drone, job, start.kill)
+            await starts.end_of(start)
+
+    def begin(self, job: Job, _kill: bool | None = None) -> None:
         """Run a job that is booked."""
         context = self.scheduler.context
         clock = context.clock
         if context.setups and job._timer is None and (setup := context.setups[job.row]) > 0:
             job._timer = clock.call_at(clock.time + setup / job.speed, END, self.begin, job)
             return
+        if context.starts is not None and _kill is None and context.starts.take(job):
+            return
         context.life.run(job)
         takes_over = self.connection is not None and self.connection.start_job(job, self)
-        if context.kill_over and self._overuse(job):
-            runtime = 0.0
-        elif takes_over:
+        if job.state is not RUNNING:  # a monitor has ended it
             return
-        else:
+        if (context.kills_for_use or _kill) and (overuse := context.overuse.verdict(job, _kill)):
+            job._timer = clock.call_at(clock.time, END, partial(self._kill, overuse), job)
+        elif not takes_over:
             runtime = job._runtime if job._runtime < job.limit else job.limit
             if context.setups and job._runtime > job.limit - context.setups[job.row] > 0:
                 runtime = job.limit - context.setups[job.row]
-        if job.state is RUNNING:  # a monitor may have ended it
             job._timer = clock.call_at(clock.time + runtime / job.speed, END, self._time_is_up, job)
+
+    def _kill(self, overuse: str, job: Job) -> None:
+        # One that kept to its request has died of what the others use.
+        asked = job.resources
+        is_modest = all(n <= asked.get(name, 0) for name, n in job.used_resources.items())
+        self.context.recorder.lost += is_modest
+        self.finish(job, KILLED, overuse)
 
     def _time_is_up(self, job: Job) -> None:
         context, job._timer = self.scheduler.context, None
-        if context.kill_over and (overuse := self._overuse(job)):
-            self.finish(job, KILLED, overuse)
-        elif job._runtime > job.limit or (
+        if job._runtime > job.limit or (
             context.setups and job._runtime + context.setups[job.row] > job.limit
         ):
             self.finish(job, KILLED, "ran past its limit")
         else:
             self.finish(job)
-
-    def _overuse(self, job: Job) -> str | None:
-        requested, used = job.resources, job.used_resources
-        for name in self.context.kill_over:
-            if name not in self.ignored and used.get(name, 0) > (requested.get(name) or inf):
-                return f"used {describe({name: used[name]})}, more than it requested"
-        return None
 
     def evict(self, job: Job, reason: str = "preempted") -> None:
         """Stop a job. It is requeued and starts from the beginning, a bounded number of times."""
@@ -261,15 +351,18 @@ class Drone(Capacity):
 
     def finish(self, job: Job, state: str = COMPLETED, reason: str = "") -> None:
         """End a job here, and on every other drone that it spans."""
+        context = self.scheduler.context
         if job._timer is not None:
-            self.context.clock.cancel(job._timer)
+            context.clock.cancel(job._timer)
             job._timer = None
+        if context.starts is not None:
+            context.starts.job_left(job)
         for drone in job.spanned or (self,):
             drone._unbook(job)
         if job.state is not STARTING:
             if job.drone.connection is not None:
                 job.drone.connection.stop_job(job, state)
-            self.scheduler.context.life.end(job, state, reason)
+            context.life.end(job, state, reason)
         self.scheduler.job_left(job)
 
 

@@ -20,6 +20,7 @@ from lapis_sim.running.context import Scheduling
 from lapis_sim.support.errors import InputError, suggest
 
 Controller = str | Callable[..., Any] | None
+_FIGURES = frozenset({"demand", "supply", "allocation", "utilisation"})
 
 
 class Fleet:
@@ -112,7 +113,13 @@ class Fleet:
                 self._provisioner.add(steering if member is pool else Steering(member))
         if parts[1:]:
             clock = self._context.clock
-            control = Control(clock, self._backlog, self._rescue, steering, parts[1:])
+            seen = (
+                pool,
+                *members_of(pool),
+                *(each.sample for each in members_of(pool) if not isinstance(each, StaticPool)),
+            )
+            is_plain = not any(self._scheduler.own_hooks_of(each) & _FIGURES for each in seen)
+            control = Control(clock, self._backlog, self._rescue, steering, parts[1:], is_plain)
             self._processes += control.processes(self._serve)
 
     def _serve(self, part: Any) -> Process:

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from math import ceil, inf
 from typing import TYPE_CHECKING, Protocol
 
+import usim
+
 from lapis_sim.engine.clock import END, PROCESS
 from lapis_sim.pools.drone import Drone
 from lapis_sim.pools.settings import Downtime, Terms
 from lapis_sim.running.context import Context
 from lapis_sim.settings.distributions import draw
+from lapis_sim.support.errors import PolicyError
 
 if TYPE_CHECKING:
     from random import Random
@@ -40,6 +43,8 @@ class Lives:
         self.paused_until = 0.0
         #: The present back-off; 0 if the last boot succeeded
         self.backoff = 0.0
+        #: The drones whose own `run` has not yet come to the boot
+        self._unbooted: set[Drone] = set()
         for downtime in self._terms.downtimes:
             self._plan(downtime, downtime.start)
 
@@ -54,6 +59,26 @@ class Lives:
         self._clock.call_at(until, PROCESS, self._pool.adjust_soon)
 
     def boot(self, drone: Drone) -> None:
+        if "run" in drone.own_hooks:
+            self._unbooted.add(drone)
+            self._clock.start(self._run_by_hook(drone))
+        else:
+            self._begin_boot(drone)
+
+    async def _run_by_hook(self, drone: Drone) -> None:
+        await drone.run()
+        if drone in self._unbooted and drone in self._pool.drones:
+            raise PolicyError(f"{type(drone).__name__}.run ended without `await super().run()`")
+        self._unbooted.discard(drone)
+
+    async def await_boot(self, drone: Drone) -> None:
+        if drone in self._unbooted and drone in self._pool.drones:
+            self._unbooted.remove(drone)
+            if delay := self._begin_boot(drone):
+                await (usim.time + delay)
+
+    def _begin_boot(self, drone: Drone) -> float:
+        """Returns how long it takes."""
         delay = self._terms.boot_delay
         delay = drone.scheduling_duration + (draw(delay, self._random("boot")) if delay else 0.0)
         # At a busy start the pool has long been up.
@@ -61,8 +86,9 @@ class Lives:
             if not self.backoff:
                 self._pool.context.expect_room(self._clock.time + delay)
             self._clock.call_at(self._clock.time + delay, END, self._end_boot, drone)
-        else:
-            self._end_boot(drone)
+            return delay
+        self._end_boot(drone)
+        return 0.0
 
     def _end_boot(self, drone: Drone) -> None:
         pool, terms, now = self._pool, self._terms, self._clock.time

@@ -3,8 +3,10 @@
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from heapq import nsmallest
+from inspect import isawaitable
 from itertools import islice
 from math import ceil, floor, inf, isnan
+from typing import Any
 
 import usim
 
@@ -24,6 +26,8 @@ _SURPLUS = "retired"
 class Pool:
     """Requests and retires drones so that their number follows `demand`.
 
+    A subclass may override `run`, `_init_pool`, and the properties that controllers use.
+
     :param make_drone: returns a new drone
     :param capacity: the most drones at once, counting those that boot, drain or are in repair
     :param init: the demand at the start
@@ -35,6 +39,7 @@ class Pool:
     sample: Drone
     #: Whether it is meant to keep its size
     is_steady = False
+    _has_begun = False
 
     def __init__(
         self,
@@ -56,6 +61,8 @@ class Pool:
         self.idle: OrderedDict[Drone, float] = OrderedDict()
         self._booting: dict[Drone, None] = {}
         self._draining: dict[Drone, str] = {}
+        #: Retired, but their own `shutdown` still waits
+        self._leaving: set[Drone] = set()
         self._in_repair = 0
         self._demand: float = min(init, capacity)
         #: The demand in whole drones
@@ -88,6 +95,7 @@ class Pool:
         self.context.offer.add(self.sample, self.capacity)
 
     def _with_terms(self, drone: Drone) -> Drone:
+        drone.announce_hooks()
         terms = self.terms
         drone.downtimes = tuple(each for each in terms.downtimes if each.announced)
         if isinstance(terms.lifetime, int | float) and not terms.soft_lifetime:
@@ -103,8 +111,22 @@ class Pool:
 
     async def run(self) -> None:
         """Follow the demand. That takes callbacks only, so the pool has nothing to wait for."""
+        async with usim.Scope() as scope:
+            if isawaitable(waits := self._init_pool(scope, self._target)):
+                await waits
+            if not self._has_begun:  # an override has made drones of its own, or wants none
+                Pool._init_pool(self, scope, 0)
+            await usim.eternity
+
+    def _init_pool(self, scope: usim.Scope, init: int = 0) -> Any:
+        """Request the first `init` drones. What is started in `scope` lasts as long as the run."""
+        self._has_begun = True
+        if init != self._target:
+            self._begin_with(init)
         self._adjust()
-        await usim.eternity
+
+    def _begin_with(self, drones: int) -> None:
+        self.demand = drones
 
     @property
     def demand(self) -> float:
@@ -173,7 +195,9 @@ class Pool:
     @property
     def spare(self) -> float:
         """How many drones could be free for new jobs, now or after their boot."""
-        return self.capacity - self.busy - len(self._draining) - self._in_repair
+        return (
+            self.capacity - self.busy - len(self._draining) - len(self._leaving) - self._in_repair
+        )
 
     @property
     def can_boot(self) -> bool:
@@ -196,7 +220,9 @@ class Pool:
     def _adjust(self, _: object = None) -> None:
         self._adjusting = False
         # One that drains takes jobs again in place of one that has fallen idle sooner.
-        while len(self.drones) > self.capacity and (self._booting or self.idle):
+        while len(self.drones) - len(self._leaving) > self.capacity and (
+            self._booting or self.idle
+        ):
             if self._booting:
                 self.lose(next(reversed(self._booting)), "boot called off")
             else:
@@ -301,12 +327,35 @@ class Pool:
         """The drone goes down now, with its jobs. Its place stays empty for `gap` seconds."""
         if drone not in self.drones:
             return
+        if drone.shutdown_is_due and reason == _SURPLUS:
+            return self._retire_by_hook(drone)
         del self.drones[drone]
+        self._leaving.discard(drone)
         self._set_aside(drone)
         drone.go_down(reason)
         self._in_repair += 1
         clock = self.context.clock
         clock.call_at(clock.time + gap, PROCESS, self._repaired, drone)
+        if drone.shutdown_is_due:
+            drone.shutdown_is_due = False
+            clock.start(drone.shutdown())
+
+    def shut_down(self, drone: Drone) -> None:
+        self.lose(drone, _SURPLUS if drone in self._leaving else "shut down")
+
+    def _retire_by_hook(self, drone: Drone) -> None:
+        """While its own `shutdown` waits, the drone takes no jobs and is still paid for."""
+
+        async def retire() -> None:
+            await drone.shutdown()
+            self.shut_down(drone)
+
+        drone.shutdown_is_due = False
+        self._leaving.add(drone)
+        self.context.clock.start(retire())
+        if drone in self.drones:
+            self._set_aside(drone)
+            drone.take_jobs(False)
 
     def _repaired(self, drone: Drone) -> None:
         self._in_repair -= 1
@@ -344,6 +393,11 @@ class StaticPool(Pool):
 
     def _shrink(self, surplus: int) -> None:
         pass
+
+    def _begin_with(self, drones: int) -> None:
+        if drones > self.capacity:
+            raise PolicyError(f"pool {self.name} has {self.capacity:g} drones, and not {drones}")
+        self.demand = self.capacity = drones
 
     def _repaired(self, drone: Drone) -> None:
         if self.context.recorder.drones[drone].reason == "shut down":

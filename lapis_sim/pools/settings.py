@@ -95,6 +95,10 @@ class PoolSettings(Terms, frozen=True, kw_only=True):
     speed: Factor = 1.0
     partitionable: bool | None = None
     ignore_resources: tuple[str, ...] = ()
+    drone_class: CodeName | None = None
+    drone_settings: dict[str, Any] | None = None
+    pool_class: CodeName | None = None
+    pool_settings: dict[str, Any] | None = None
     supply: tuple[SupplyRow, ...] | FilePath = ()
     dynamic: bool = False
     init: Count = 0

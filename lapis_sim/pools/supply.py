@@ -28,10 +28,10 @@ class SuppliedPool(StaticPool):
     is_steady = False
 
     def __init__(
-        self, make_drone: Callable[[], Drone], machines: int, *, name: str, terms: Terms
+        self, make_drone: Callable[[], Drone], capacity: int, *, name: str, terms: Terms
     ) -> None:
-        super().__init__(make_drone, machines, name=name, terms=terms)
-        self._machines = self._allowed = machines
+        super().__init__(make_drone, capacity, name=name, terms=terms)
+        self._machines = self._allowed = capacity
 
     def _announce(self) -> None:
         super()._announce()

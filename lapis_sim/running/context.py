@@ -9,7 +9,15 @@ from lapis_sim.model.job import Job
 from lapis_sim.model.offer import Offer
 from lapis_sim.model.trace import Trace
 from lapis_sim.running.life_cycle import LifeCycle
+from lapis_sim.running.overuse import Overuse
 from lapis_sim.running.recorder import Recorder
+
+
+class Match:
+    """One call of a user's `_match_job`."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
 
 
 class Context:
@@ -22,6 +30,7 @@ class Context:
         kill_over: tuple[str, ...],
         monitor_interval: float,
         stall_horizon: float,
+        kill_overflow: tuple[str, ...] = (),
     ) -> None:
         self.monitor_interval = monitor_interval
         self.clock = Clock()
@@ -34,6 +43,15 @@ class Context:
         self.random = RandomStreams(seed)
         #: Resources of which a job may not use more than it requested
         self.kill_over = kill_over
+        self.overuse = Overuse(kill_over, kill_overflow)
+        self.kills_for_use = bool(kill_over or kill_overflow)
+        if kill_overflow:
+            self.recorder.listeners.append(self.overuse)
+        #: The `HookedStarts`, once a drone has a `_run_job` of its own
+        self.starts: Any = None
+        self.match: Match | None = None
+        #: Whether users' code says what data is cached, so that no answer holds for another pair
+        self.looks_up_by_hook = False
         #: For each row, the seconds from its start on a drone until it executes
         self.setups = trace.numbers.get("setup")
         self.offer = Offer()
@@ -108,3 +126,9 @@ class Scheduling(Protocol):
     def update_drone(self, drone: Any) -> None: ...
 
     def job_left(self, job: Job) -> None: ...
+
+    def start_declined(self, job: Job) -> None: ...
+
+    def expect_late_starts(self) -> None: ...
+
+    def own_hooks_of(self, part: object) -> frozenset[str]: ...

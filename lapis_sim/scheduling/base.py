@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import usim
 
 from lapis_sim.engine.clock import PROCESS
+from lapis_sim.matching.wrapped import unwrapped, value_of
 from lapis_sim.model.job import (
     COMPLETED,
     EVICTED,
@@ -27,11 +28,15 @@ from lapis_sim.pools.drone import Drone
 from lapis_sim.running.arrivals import Arrivals
 from lapis_sim.running.context import Context
 from lapis_sim.scheduling import validation
-from lapis_sim.scheduling.hooks import built_in, has_own
+from lapis_sim.scheduling.hooks import built_in, has_own, own_hooks
+from lapis_sim.scheduling.own_match import REFUSALS, among_the_willing, match_by_hook
 from lapis_sim.scheduling.queueing import Queueing
 from lapis_sim.settings.functions import Function
 from lapis_sim.settings.typed import Count, Number, Seconds
-from lapis_sim.support.errors import InputError
+from lapis_sim.support.errors import InputError, PolicyError
+
+if TYPE_CHECKING:
+    from lapis_sim.matching.attributes import Attributes
 
 
 class Hindrance(NamedTuple):
@@ -62,6 +67,7 @@ class JobScheduler(Queueing):
 
     # With more than 30 attributes in its dictionary, every call on an object is slower.
     __slots__ = (
+        "_ad_attributes",
         "_drones",
         "_own_execution",
         "_own_finish",
@@ -95,6 +101,7 @@ class JobScheduler(Queueing):
         self.max_requeues = max_requeues
         self.arrivals = job_queue if isinstance(job_queue, usim.Queue) else Arrivals()
         self._drones: dict[Drone, None] = {}
+        self._ad_attributes: Attributes | None = None
         #: The rows of the jobs that start together with others
         self._tied: Collection[int] = ()
         self._handovers: dict[Any, tuple[int, Placement]] = {}
@@ -108,9 +115,12 @@ class JobScheduler(Queueing):
         self._recorder, self._life = context.recorder, context.life
         self._own_execution = has_own(self, "_execute_job")
         self._own_finish = has_own(self, "job_finished")
-        self._own_match = has_own(self, "_match_job")
+        self._own_match = False
         self._own_priority = has_own(self, "queue_priority")
-        self._own_pass = self._own_match or has_own(self, "schedule", "_schedule_jobs", "make_pass")
+        self._own_pass = has_own(self, "schedule", "_schedule_jobs", "make_pass")
+        if has_own(self, "_match_job"):
+            self._match_through(partial(match_by_hook, context))
+        context.trace.ad_value = self._ad_value
         if isinstance(self.arrivals, Arrivals) and not has_own(self, "_collect_jobs"):
             self.arrivals.deliver = self.enqueue
         if self._own_pass:
@@ -120,8 +130,36 @@ class JobScheduler(Queueing):
         if self._score is not None:
             self._score.attach(context, self._waiting)
 
+    def _match_through(self, wrapper: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+        """Users' code has a say in each match, so no job and no cycle may be skipped."""
+        self._match_job = wrapper(self._match_job)  # type: ignore[method-assign]
+        self._own_match = self._own_pass = True
+
+    def own_hooks_of(self, part: object) -> frozenset[str]:
+        return own_hooks(type(part))
+
+    def expect_late_starts(self) -> None:
+        pass
+
+    def _new_attributes(self) -> "Attributes":
+        from lapis_sim.matching.attributes import Attributes, DroneAttributes, JobAttributes
+
+        context = self.context
+        return Attributes(JobAttributes(context, {}, False, None), DroneAttributes(context, {}))
+
+    def _ads(self) -> "Attributes":
+        """Those that users' code reads."""
+        if self._ad_attributes is None:
+            self._ad_attributes = self._new_attributes()
+        return self._ad_attributes
+
+    def _ad_value(self, item: Job | Drone, name: str) -> Any:
+        return value_of(item, self._ads(), name)
+
     def assemble_parts(self, settings: PartSettings) -> None:
         """The simulator calls this once the pools are built."""
+        if any(drone.own_hooks & REFUSALS for drone in self.context.offer.drones):
+            self._match_through(among_the_willing)
         gates = Gates(self.context, self.release_job, self.remove_job, self.hold_job)
         self._parts.assemble(
             self.context, settings, gates, self.plans_for_lifetimes, self._reservations_changed
@@ -134,6 +172,7 @@ class JobScheduler(Queueing):
     def job_added(self, row: int) -> None:
         """The trace has a new row, whose job is about to arrive."""
         self._has_gates = self._parts.gates.are_needed
+        self._ad_attributes = None
         if self._parts.review_trace(row):
             self._impose_afresh()
 
@@ -152,6 +191,9 @@ class JobScheduler(Queueing):
 
     def register_drone(self, drone: Drone) -> None:
         """A drone is ready for jobs."""
+        if "run" in drone.own_hooks and not self._recorder.drones[drone].up >= 0:
+            kind = type(drone).__name__
+            raise PolicyError(f"{kind}.run registers its drone by `await super().run()`")
         self._drones[drone] = None
         self.request_pass()
 
@@ -276,6 +318,7 @@ class JobScheduler(Queueing):
 
     async def _execute_job(self, job: Job, drone: Placement) -> None:
         """Run the job. While an override waits before calling this, the resources stay booked."""
+        job, drone = unwrapped(job), unwrapped(drone)
         order, booked = self._handovers.get(self._clock.activity, (job.order, None))
         is_moved = booked is not None and drone is not booked
         if is_moved:
@@ -293,8 +336,11 @@ class JobScheduler(Queueing):
         self._handovers[activity] = order, drone
         await self._execute_job(job, drone)
         del self._handovers[activity]
-        if job.state is STARTING and job._timer is None:
-            self._clock.call_at(self._clock.time, PROCESS, partial(self._take_back, job), order)
+        if job.state is STARTING and job._timer is None and job.order == order:
+            self.start_declined(job)
+
+    def start_declined(self, job: Job) -> None:
+        self._clock.call_at(self._clock.time, PROCESS, partial(self._take_back, job), job.order)
 
     def _take_back(self, job: Job, order: int) -> None:
         """An override has declined. A pass in this instant would only ask it again."""

@@ -44,6 +44,7 @@ class Workload(Settings, frozen=True, kw_only=True):
     think_time: bool = False
     overrun: Literal["extend", "kill"] = "extend"
     kill_over: tuple[str, ...] = ()
+    kill_overflow: tuple[str, ...] = ()
     foresee: tuple[str, ...] = ()
     bad_records: Literal["error", "skip"] = "error"
 

@@ -103,6 +103,9 @@ class BackfillScheduler(JobScheduler):
         """At each monitor event, after the rules of `adapt`: new values by their names, if any."""
         return self._adapt_with(state) if self._adapt_with else None
 
+    def expect_late_starts(self) -> None:
+        self._may_overrun = self._any_arrival_counts = True
+
     def _in_arrival_order(self) -> bool:
         """Whether a new job always goes behind the others, and leaves their chances as they are."""
         return not (self._score or self._own_priority) and self.window == 1 and self.depth == inf

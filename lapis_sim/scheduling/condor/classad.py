@@ -1,6 +1,5 @@
 """`classad`: matching by ClassAds at each cycle, as in LAPIS."""
 
-from functools import cached_property
 from typing import Any
 
 import usim
@@ -51,19 +50,11 @@ class CondorClassadJobScheduler(MatchingScheduler):
 
     def classad(self, item: Job | Drone) -> WrappedClassAd:
         """The job or drone as expressions see it now."""
-        return wrap(item, self._attributes)
+        return wrap(item, self._ads())
 
     def applies_recorded_policy(self) -> bool:
         context = self.context
         return context.trace.real_ads and any(drone.real_ad for drone in context.offer.drones)
-
-    @cached_property
-    def _attributes(self) -> Attributes:
-        return self._new_attributes()
-
-    def job_added(self, row: int) -> None:
-        super().job_added(row)
-        vars(self).pop("_attributes", None)
 
     def _cycle_length(self) -> float | None:
         return self.interval or None

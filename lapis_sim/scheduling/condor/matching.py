@@ -6,6 +6,7 @@ from typing import Any
 import usim
 
 from lapis_sim.matching.matchmaker import Matchmaker
+from lapis_sim.matching.wrapped import unwrapped
 from lapis_sim.model.job import Job
 from lapis_sim.parts.drone_clusters import (
     Bucket,
@@ -26,11 +27,25 @@ from lapis_sim.support.errors import InputError
 class _AllDrones:
     """The groups that `_match_job` is given. They are only listed if an override looks at them."""
 
-    def __init__(self, drones: RankedClusters) -> None:
-        self._drones = drones
+    def __init__(self, drones: RankedClusters, scheduler: "MatchingScheduler") -> None:
+        self._drones, self.scheduler = drones, scheduler
 
     def __iter__(self) -> Iterator[Bucket]:
         return self._drones.cluster_groups()
+
+
+def _drones_in(groups: Iterable[Bucket]) -> list[Drone]:
+    return [unwrapped(drone) for bucket in groups for cluster in bucket for drone in cluster]
+
+
+def _match_statically(job: Any, groups: Any) -> Placement | None:
+    """The drones know their scheduler."""
+    if isinstance(groups, _AllDrones):
+        return MatchingScheduler._match_job(groups.scheduler, job, groups)
+    drones: list[Any] = _drones_in(groups)
+    if not drones:
+        raise NoMatch
+    return MatchingScheduler._match_job(drones[0].scheduler, job, [[drones]])
 
 
 @built_in
@@ -95,7 +110,7 @@ class MatchingScheduler(JobScheduler):
         self._clusters.add(job, matchmaker.view(job), job.order)
 
     def _all_drones(self) -> Iterable[Bucket]:
-        return _AllDrones(self._ranked)
+        return _AllDrones(self._ranked, self)
 
     def register_drone(self, drone: Drone) -> None:
         super().register_drone(drone)
@@ -143,19 +158,25 @@ class MatchingScheduler(JobScheduler):
 
     def start_if_matched(self, job: Job, candidates: Any) -> bool:
         if not isinstance(candidates, _AllDrones):
-            candidates = [[[each]] if isinstance(each, Drone) else each for each in candidates]
+            candidates = [
+                [[each]] if isinstance(each, Drone) else each for each in map(unwrapped, candidates)
+            ]
         return super().start_if_matched(job, candidates)
 
-    def _match_job(self, job: Job, pre_job_clusters: Iterable[Bucket]) -> Placement | None:
-        """The best drone for the job, out of groups of clusters of drones; or raise `NoMatch`."""
+    def _match_job(self, job: Any = None, pre_job_clusters: Any = None) -> Placement | None:
+        """The best drone for the job, out of groups of clusters of drones; or raise `NoMatch`.
+
+        As in LAPIS, it may also be called on the class, with these two arguments alone.
+        """
+        if not isinstance(self, MatchingScheduler):
+            return _match_statically(self, pre_job_clusters if job is None else job)
+        job = unwrapped(job)
         view = self._catch_up().view(job)
         drones = self._ranked
         if not isinstance(pre_job_clusters, _AllDrones):
             drones = RankedAutoClusters(ranking=self.matchmaker)
-            for bucket in pre_job_clusters:
-                for cluster in bucket:
-                    for drone in cluster:
-                        drones.add(drone)
+            for drone in _drones_in(pre_job_clusters):
+                drones.add(drone)
         placement = drones.best(job, view) or (job.pieces > 1 and drones.spread(job, view))
         if not placement:
             raise NoMatch
