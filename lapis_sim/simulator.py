@@ -13,7 +13,7 @@ from typing import Any
 from lapis_sim.building import ProcessFunction, Setup, take_functions
 from lapis_sim.engine.clock import ARRIVAL
 from lapis_sim.engine.events import repeat
-from lapis_sim.model.job import KILLED, RUNNING, SUBMITTED, Job
+from lapis_sim.model.job import KILLED, RUNNING, Job
 from lapis_sim.recording.collect import collect
 from lapis_sim.recording.notes import explain_unfinished
 from lapis_sim.results.folder import check_target
@@ -27,8 +27,8 @@ from lapis_sim.scheduling.base import JobScheduler
 from lapis_sim.settings.typed import Seconds, convert
 from lapis_sim.support.errors import InputError
 from lapis_sim.support.process_state import on_interrupt, rare_collections
-from lapis_sim.workload.adding import add_job
-from lapis_sim.workload.feeder import delivery, job_to_queue_scheduler, jobs_of, named_requests
+from lapis_sim.workload.adding import Intake
+from lapis_sim.workload.feeder import delivery, jobs_of, named_requests
 from lapis_sim.workload.span import count_from_start
 
 
@@ -93,25 +93,11 @@ class Simulator(Setup):
         :param fields: by the names of `workload.columns`, such as `cores`, `limit` and `owner`
         """
         with self._changing():
-            context, clock = self.context, self.context.clock
-            time = clock.time if at is None else convert(at, Seconds, "at")
-            if time < clock.time:
-                raise InputError(f"a job cannot arrive at {time:g} s, since it is {clock.time:g} s")
-            row = add_job(context.trace, fields, time, self.scenario.workload.overrun == "kill")
-            context.recorder.add_job()
-            context.last_submit = max(context.last_submit, time)
-            self._resources = named_requests(context.trace, context.offer.named)
-            self.scheduler.job_added(row)
-            job, stream = (
-                next(jobs_of(context.trace, self._resources, row)),
-                self.scheduler.arrivals,
-            )
-
-            def arrive(_: object) -> None:
-                if job.state is SUBMITTED:
-                    (self.scheduler.enqueue if stream.closed else delivery(stream))(job)
-
-            clock.call_at(time, ARRIVAL, arrive) if time > clock.time else arrive(None)
+            job, clock = self._intake.new_job(fields, at), self.context.clock
+            if job.submit_time > clock.time:
+                clock.call_at(job.submit_time, ARRIVAL, self._intake.deliver, job)
+            else:
+                self._intake.deliver(job)
         self._note_added("the jobs that were submitted or changed")
         return job
 
@@ -238,9 +224,11 @@ class Simulator(Setup):
             clock.spawn(pool.run())
         jobs = jobs_of(context.trace, resources)
         queue, late = self.scheduler.arrivals, self._late_submits
+        self._intake = Intake(self.scheduler, self.scenario.workload.overrun == "kill", not late)
+        deliver = delivery(queue)
         if late:
-            jobs = late.independent(jobs, delivery(queue))
-        clock.spawn(job_to_queue_scheduler(jobs, queue, close=not late))
+            jobs = late.independent(jobs, deliver)
+        clock.spawn(self._intake.feed(jobs, deliver))
         for process in self.scheduler.run(), *self._fleet.controllers():
             clock.spawn(process)
         for start in self._processes:
@@ -261,6 +249,8 @@ class Simulator(Setup):
 
     def _collect(self, ended_by: str) -> Result:
         context, recorder, resources = self.context, self.context.recorder, self.prepare()
+        if context.trace.added:
+            resources = named_requests(context.trace, context.offer.named)
         end = self._progress.settle(ended_by)
         if context.trace.past:
             count_from_start(context.trace)

@@ -24,6 +24,8 @@ REJECTED: Final = "rejected"
 UNFINISHED: Final = "unfinished"
 #: The reason of an eviction that loses no work, and of the hold that follows it
 SUSPENDED: Final = "suspended"
+#: How the reason of a kill ends when the job may not be queued again
+NO_REQUEUE: Final = "; no requeue left"
 FINAL_STATES: Final = (COMPLETED, KILLED, REMOVED, REJECTED, UNFINISHED)
 #: What `Trace.hides` is asked for that property
 USED_RESOURCES: Final = "used_resources"
@@ -80,7 +82,7 @@ class Job(Resources, eq=False, gc=True):
     corrections: int = 0
 
     def __repr__(self) -> str:
-        return f"<Job {self.name}, {self.state}>"
+        return f"<Job {'of no run' if self._trace is None else self.name}, {self.state}>"
 
     def __getitem__(self, name: str) -> Any:
         """An attribute as ClassAd expressions see it."""

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import usim
 
 from lapis_sim.engine.clock import END
-from lapis_sim.model.job import COMPLETED, EVICTED, KILLED, RUNNING, STARTING, Job
+from lapis_sim.model.job import COMPLETED, EVICTED, KILLED, NO_REQUEUE, RUNNING, STARTING, Job
 from lapis_sim.model.resources import Capacity, Resources
 from lapis_sim.pools.starts import HookedStarts
 from lapis_sim.running.context import Context, Match, Scheduling
@@ -347,7 +347,7 @@ class Drone(Capacity):
             self.finish(job, EVICTED, reason)
         else:
             self.context.recorder.lost += job.state is RUNNING
-            self.finish(job, KILLED, f"{reason}; no requeue left")
+            self.finish(job, KILLED, reason + NO_REQUEUE)
 
     def finish(self, job: Job, state: str = COMPLETED, reason: str = "") -> None:
         """End a job here, and on every other drone that it spans."""

@@ -4,15 +4,40 @@
                     ^------- evicted <-------------'
 
 From any state that is not final, a job can be removed; one that holds no drone can be rejected.
+Where jobs can be resubmitted, a kill is open until the scheduler has decided: it then becomes an
+eviction, or final.
 """
 
+from dataclasses import dataclass
 from math import gcd, nan
 from typing import Any
 
 from lapis_sim.engine.clock import Clock
-from lapis_sim.model.job import EVICTED, HELD, REMOVED, RUNNING, STARTING, SUSPENDED, WAITING, Job
+from lapis_sim.model.job import (
+    EVICTED,
+    HELD,
+    KILLED,
+    REMOVED,
+    RUNNING,
+    STARTING,
+    SUSPENDED,
+    WAITING,
+    Job,
+)
 from lapis_sim.model.resources import Resources
 from lapis_sim.running.recorder import Allocation, Attempt, Hold, Recorder
+
+
+@dataclass(slots=True)
+class OpenKill:
+    job: Job
+    time: float
+    reason: str
+    #: Whether the job counts among the lost
+    was_lost: bool
+    #: Whether the parts have been told that it holds no drone any more
+    is_known: bool = False
+    is_final: bool = False
 
 
 class LifeCycle:
@@ -23,6 +48,9 @@ class LifeCycle:
         self._entries = 0
         #: Each held job's entry in the record
         self.held: dict[Job, Hold] = {}
+        #: The kills on which the scheduler has not had its last word; None if it never has one
+        self.open_kills: dict[Job, OpenKill] | None = None
+        self._lost_before = 0
 
     def submit(self, job: Job) -> None:
         self._recorder.last_activity = self._clock.time
@@ -92,13 +120,9 @@ class LifeCycle:
                 recorder.removals[row] = recorder.last_activity = now
         job.state = state
         if state is EVICTED:
-            lost = Attempt(row, job.attempts, job.start_time, now, job.drone, reason)
-            recorder.attempts.append(lost)
-            job.not_waited += now - job.start_time
-            recorder.start[row] = recorder.finish[row] = nan
-            recorder.drone[row] = None
-            if job.done and reason != SUSPENDED:
-                job.keep_work(-job.done)
+            self._lose_attempt(job, now, reason)
+        elif state is KILLED and self.open_kills is not None:
+            return self._open_kill(self.open_kills, job, reason)
         else:
             recorder.state[row] = state
             recorder.reason[row] = reason
@@ -107,3 +131,53 @@ class LifeCycle:
                 self._clock.pause()
         for listener in self._listeners:
             listener.job_ended(job)
+
+    def _lose_attempt(self, job: Job, end: float, reason: str) -> None:
+        recorder, row = self._recorder, job.row
+        recorder.attempts.append(Attempt(row, job.attempts, job.start_time, end, job.drone, reason))
+        job.not_waited += end - job.start_time
+        recorder.start[row] = recorder.finish[row] = nan
+        recorder.drone[row] = None
+        if job.done and reason != SUSPENDED:
+            job.keep_work(-job.done)
+
+    def _open_kill(self, kills: dict[Job, OpenKill], job: Job, reason: str) -> None:
+        recorder = self._recorder
+        kills[job] = OpenKill(job, self._clock.time, reason, recorder.lost > self._lost_before)
+        self._lost_before, recorder.reason[job.row] = recorder.lost, reason
+        for listener in filter(_only_watches, self._listeners):
+            listener.job_ended(job)
+
+    def await_verdict(self, kill: OpenKill) -> None:
+        """To the parts it is evicted: it uses nothing, and those that follow it go on waiting."""
+        if not (kill.is_known or kill.is_final):
+            kill.is_known, kill.job.state = True, EVICTED
+            self._tell_parts(kill.job)
+            kill.job.state = KILLED
+
+    def undo_kill(self, kill: OpenKill) -> None:
+        assert self.open_kills is not None
+        job = kill.job
+        self._lose_attempt(job, kill.time, kill.reason)
+        self._lost_before = self._recorder.lost = self._recorder.lost - kill.was_lost
+        self.await_verdict(kill)
+        job.state, self._recorder.reason[job.row] = EVICTED, ""
+        del self.open_kills[job]
+
+    def confirm_kill(self, kill: OpenKill, remark: str = "") -> None:
+        if not kill.is_final:
+            kill.is_final, recorder, row = True, self._recorder, kill.job.row
+            recorder.state[row], recorder.reason[row] = KILLED, kill.reason + remark
+            recorder.open -= 1
+            if not recorder.open:
+                self._clock.pause()
+            self._tell_parts(kill.job)
+
+    def _tell_parts(self, job: Job) -> None:
+        for listener in self._listeners:
+            if not _only_watches(listener):
+                listener.job_ended(job)
+
+
+def _only_watches(listener: object) -> bool:
+    return getattr(listener, "only_watches", True)

@@ -8,6 +8,9 @@ from lapis_sim.model.job import Job
 class Listener:
     """Override the events that you want. `usim.time.now` is the time of the event."""
 
+    #: Such a listener hears of a kill at once. The others wait to hear if the job is resubmitted.
+    only_watches = False
+
     def job_submitted(self, job: Job) -> None:
         """A job arrived."""
 

@@ -7,6 +7,8 @@ from lapis_sim.running.listener import Listener
 class Monitor(Listener):
     """Override the events that you want. `usim.time.now` is the time of the event."""
 
+    only_watches = True
+
     def run_started(self, context: Context) -> None:
         """Before the first event."""
 

@@ -1,5 +1,6 @@
 """The base class of all schedulers."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -27,6 +28,7 @@ from lapis_sim.parts.settings import PartSettings
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.arrivals import Arrivals
 from lapis_sim.running.context import Context
+from lapis_sim.running.life_cycle import OpenKill
 from lapis_sim.scheduling import validation
 from lapis_sim.scheduling.hooks import built_in, has_own, own_hooks
 from lapis_sim.scheduling.own_match import REFUSALS, among_the_willing, match_by_hook
@@ -63,6 +65,7 @@ class JobScheduler(Queueing):
         an `Estimator`
     :param score: a formula, preset or function that orders the queue; by default, arrival does
     :param score_parameters: named numbers for the formula
+    :param resubmits: how often a killed job is queued again, within `max_requeues`
     """
 
     # With more than 30 attributes in its dictionary, every call on an object is slower.
@@ -72,6 +75,8 @@ class JobScheduler(Queueing):
         "_own_execution",
         "_own_finish",
         "_own_match",
+        "_resubmits",
+        "_resubmitted",
         "_tied",
     )
     #: Whether jobs keep clear of the end of a drone's life, where that is known
@@ -96,9 +101,12 @@ class JobScheduler(Queueing):
         estimates: Any = "requested",
         score: str | Function = "",
         score_parameters: dict[str, Number] | None = None,
+        resubmits: Count | None = None,
     ) -> None:
         super().__init__(interval, estimates, score, score_parameters)
         self.max_requeues = max_requeues
+        self._resubmits = resubmits or 0
+        self._resubmitted: Counter[int] = Counter()
         self.arrivals = job_queue if isinstance(job_queue, usim.Queue) else Arrivals()
         self._drones: dict[Drone, None] = {}
         self._ad_attributes: Attributes | None = None
@@ -114,7 +122,9 @@ class JobScheduler(Queueing):
         self._join_clock(context.clock)
         self._recorder, self._life = context.recorder, context.life
         self._own_execution = has_own(self, "_execute_job")
-        self._own_finish = has_own(self, "job_finished")
+        self._own_finish = has_own(self, "job_finished") or self._resubmits > 0
+        if self._own_finish:
+            self._life.open_kills = {}
         self._own_match = False
         self._own_priority = has_own(self, "queue_priority")
         self._own_pass = has_own(self, "schedule", "_schedule_jobs", "make_pass")
@@ -402,25 +412,39 @@ class JobScheduler(Queueing):
         if job.state is STARTING:
             self._add(job)
         elif self._own_finish:
-            self.context.run_hook(self._finish_by_hook, job)
+            kill = self._open_kill(job)
+            self.context.run_hook(self._finish_by_hook, job, kill)
+            if kill is not None:
+                self._life.await_verdict(kill)
         elif job.state is EVICTED:
             self.enqueue(job)
         if self._waiting or self._own_pass:
             self.request_pass()
 
     async def job_finished(self, job: Job) -> None:
-        """A job completed, or was killed, removed or evicted. This requeues an evicted one."""
+        """A job completed, or was killed, removed or evicted. This requeues an evicted one.
+
+        A killed job is queued again too, as often as `resubmits` says.
+        """
         if job.state is EVICTED:
             self.enqueue(job)
+        elif self._open_kill(job) and self._resubmitted[job.row] < self._resubmits:
+            self._resubmitted[job.row] += 1
+            self.enqueue(job)
 
-    async def _finish_by_hook(self, job: Job) -> None:
+    async def _finish_by_hook(self, job: Job, kill: OpenKill | None) -> None:
         order = job.order
         await self.job_finished(job)
+        if kill is not None and kill is self._open_kill(job):
+            self._life.confirm_kill(kill)
+            (self._life.open_kills or {}).pop(job)
         if job.state is EVICTED and job.order == order:
             self._life.end(job, UNFINISHED, "evicted; job_finished did not requeue it")
 
     def finish_run(self, end: float) -> None:
         """The run is over, at the time `end`: the place to add to `context.recorder`."""
+        for kill in list((self._life.open_kills or {}).values()):
+            self._life.confirm_kill(kill)
         if unjudged := len(self._parts.limits.unjudged):
             self._recorder.assumptions["jobs_with_concurrency_limits_not_applied"] = unjudged
         if self._tied:

@@ -9,6 +9,8 @@ from lapis_sim.model.job import (
     EVICTED,
     FINAL_STATES,
     HELD,
+    KILLED,
+    NO_REQUEUE,
     REJECTED,
     REMOVED,
     RUNNING,
@@ -24,7 +26,7 @@ from lapis_sim.parts.estimates.estimator import Estimator, Requested
 from lapis_sim.parts.priority.lines import LimitedLine, Line, Lines, ResortedLine, SortedLine
 from lapis_sim.parts.priority.score import make_score
 from lapis_sim.running.context import Context
-from lapis_sim.running.life_cycle import LifeCycle
+from lapis_sim.running.life_cycle import LifeCycle, OpenKill
 from lapis_sim.running.recorder import Recorder
 from lapis_sim.scheduling.passes import Passes
 from lapis_sim.scheduling.queue import JobQueue
@@ -47,6 +49,8 @@ class Queueing(Passes):
         "context",
         "estimator_settings",
     )
+    arrivals: Any
+    max_requeues: int
     context: Context
     _life: LifeCycle
     _recorder: Recorder
@@ -121,8 +125,13 @@ class Queueing(Passes):
         return bool(self._waiting)
 
     def enqueue(self, job: Job) -> None:
-        """Queue a job that arrived or was evicted; reject one that no pool could ever run."""
+        """Queue a job that arrived or was evicted; reject one that no pool could ever run.
+
+        In `job_finished` it also takes a killed job, as long as that has a requeue left.
+        """
         if job.state is SUBMITTED:
+            if job._trace is None:
+                self.arrivals.intake.adopt(job, at_once=True)
             self._life.submit(job)
             refusal = self.context.offer.refusal(job)
             if self._parts.is_conditional and not refusal:
@@ -137,9 +146,19 @@ class Queueing(Passes):
                 return (self.remove_job if never_ran else self.reject)(job, refusal)
             if self._has_gates and (reason := self._parts.gates.reason(job)):
                 return self._life.hold(job, reason)
+        elif kill := self._open_kill(job):
+            if kill.is_final or job.attempts > self.max_requeues:
+                is_said = kill.reason.endswith(NO_REQUEUE)
+                return self._life.confirm_kill(kill, "" if is_said else NO_REQUEUE)
+            self._life.undo_kill(kill)
+            return self.enqueue(job)
         elif job.state is not EVICTED:
             self._refuse(job, "queued", f"it is {job.state}")
         self._add(job)
+
+    def _open_kill(self, job: Job) -> OpenKill | None:
+        kills = self._life.open_kills
+        return kills.get(job) if kills and job.state is KILLED else None
 
     def _add(self, job: Job) -> None:
         if self._estimator is not None and job.state is not STARTING:
@@ -181,6 +200,8 @@ class Queueing(Passes):
         """End a job in whatever state it is, as `condor_rm` and `scancel` do."""
         if job.state is RUNNING:
             return job.drone.finish(job, REMOVED, reason)  # type: ignore[no-any-return]
+        if kill := self._open_kill(job):
+            return self._life.confirm_kill(kill)
         self._withdraw(job, "removed")
         self._life.end(job, REMOVED, reason)
 

@@ -61,10 +61,22 @@ def delivery(job_queue: usim.Queue[Job]) -> Callable[[Job], Any]:
 
 
 async def job_to_queue_scheduler(
-    job_generator: Iterable[Job], job_queue: usim.Queue[Job], close: bool = True
+    job_generator: Iterable[Any], job_queue: usim.Queue[Job], close: bool = True
 ) -> None:
-    """Put each job into the queue at its submit time, then close the queue."""
-    clock, deliver = current_clock(), delivery(job_queue)
+    """Put each job into the queue at its submit time, then close the queue.
+
+    For `scheduler.arrivals`, each is a new `Job`, or a dictionary of what `Simulator.submit` takes.
+    It gets a row of its own, and the queue stays open as long as the trace has jobs.
+    """
+    if (intake := getattr(job_queue, "intake", None)) is not None:
+        return await intake.feed(map(intake.adopt, job_generator), intake.deliver)  # type: ignore[no-any-return]
+    await feed(job_generator, delivery(job_queue))
+    if close:
+        await job_queue.close()
+
+
+async def feed(job_generator: Iterable[Job], deliver: Callable[[Job], Any]) -> None:
+    clock = current_clock()
     jobs, done = iter(job_generator), Alarm(clock)
 
     # Arrivals are callbacks, which cost less than waking this coroutine for each.
@@ -79,5 +91,3 @@ async def job_to_queue_scheduler(
 
     clock.call_at(clock.time, ARRIVAL, arrive, next(jobs, None))
     await done
-    if close:
-        await job_queue.close()

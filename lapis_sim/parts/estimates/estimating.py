@@ -20,6 +20,8 @@ _END, _ARRIVAL, _START, _END_AT_ONCE = range(4)
 
 
 class Estimating(Listener):
+    only_watches = True
+
     def __init__(self, predictor: Estimator) -> None:
         self._predictor = predictor
 
