@@ -13,7 +13,7 @@ from typing import Any
 from lapis_sim.building import ProcessFunction, Setup, take_functions
 from lapis_sim.engine.clock import ARRIVAL
 from lapis_sim.engine.events import repeat
-from lapis_sim.model.job import KILLED, RUNNING, Job
+from lapis_sim.model.job import Job
 from lapis_sim.recording.collect import collect
 from lapis_sim.recording.notes import explain_unfinished
 from lapis_sim.results.folder import check_target
@@ -115,14 +115,7 @@ class Simulator(Setup):
 
     def fail(self, job: Job | str | int, reason: str = "failed") -> None:
         """End a running job now, as `killed`. Give it, or its id."""
-
-        def kill(job: Job) -> None:
-            if job.state is not RUNNING:
-                raise InputError(f"job {job.name} cannot fail at {self.now:g} s: it is {job.state}")
-            self.context.recorder.lost += 1
-            job.drone.finish(job, KILLED, reason)
-
-        self._change(job, kill)
+        self._change(job, partial(self.scheduler.fail_job, reason=reason))
 
     def hold(self, job: Job | str | int, reason: str = "it was held") -> None:
         """Keep a job out of the queue until `release`. One that runs loses its attempt."""

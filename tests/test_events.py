@@ -157,7 +157,7 @@ def test_an_event_cannot_move_into_the_past():
 def test_a_running_job_fails(name):
     simulator = Simulator(scenario([job(0, 1000), job(0, 100)], [machine()], name))
     simulator.advance(120)
-    with pytest.raises(InputError, match="job 2 cannot fail at 120 s: it is waiting"):
+    with pytest.raises(lapis_sim.PolicyError, match="failed job 2 at 120 s, but it is waiting"):
         simulator.fail(2)
     simulator.add_event(lambda simulator: simulator.fail(1, "bad disk"), 180)
     result = simulator.run()
@@ -171,8 +171,28 @@ def test_a_running_job_fails(name):
     assert result.summary["jobs_lost"] == 1
 
 
-def test_a_job_of_a_slurm_site_fails():
-    simulator = Simulator(ROOT / "examples" / "slurm-site", settings={"workload.count": 30})
+def test_a_failed_job_is_resubmitted_if_the_scenario_says_so():
+    simulator = long_run(scheduler__resubmits=1)
+    simulator.add_event(lambda simulator: simulator.fail(1), 40)
+    result = simulator.run()
+    assert (starts(result), column(result, "final_state")) == ([40], ["completed"])
+    assert (result.attempts["reason"].to_list(), result.summary["jobs_lost"]) == (["failed"], 0)
+
+
+def test_a_policy_fails_a_job():
+    class Impatient(lapis_sim.FcfsScheduler):
+        def make_pass(self):
+            for running in list(self.drone_list[0].jobs) if self.job_queue else ():
+                self.fail_job(running)
+            super().make_pass()
+
+    result = lapis_sim.run(jobs=swf([(0, 99, 1, 99), (7, 9, 1, 9)], 1), scheduler=Impatient)
+    assert (starts(result), column(result, "final_state")) == ([0, 7], ["killed", "completed"])
+
+
+@pytest.mark.parametrize("example", ["slurm-site", "grid-central.toml", "cache.toml"])
+def test_a_job_of_an_example_fails(example):
+    simulator = Simulator(ROOT / "examples" / example, settings={"workload.count": 30})
     while not simulator.state.running_jobs:
         simulator.advance(simulator.now + 30)
     running = next(job for drone in simulator.scheduler.drone_list for job in drone.jobs)

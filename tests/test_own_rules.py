@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, cli, job, machine, refusal, scenario, simulate, starts, swf, write
+from test_forecast import NOW, WEEK, forecast, history, log
 
 import lapis_sim
 from lapis_sim import EasyScheduler, FcfsScheduler, InputError, PolicyError, Simulator
@@ -83,6 +84,15 @@ def test_jobs_of_a_long_queue_that_differ_in_a_column_alone(score):
     assert starts(run(jobs, "easy", score=score)) == [(149 - each["Prio"]) * 10 for each in jobs]
 
 
+def test_columns_follow_their_jobs_into_a_forecast():
+    """Each week a job of user 3 comes 10 s later, and passes the waiting one if it may."""
+    weekly = [(NOW - n * WEEK + 10, 0, 500, 4, 500, 3) for n in (4, 3, 2, 1)]
+    queue = [(NOW - 30, 0, 777, 4, 1000, 1), (NOW, 757, 5, 4, 1000, 1)]
+    jobs = log([*history(*[100] * 50), *weekly, *queue])
+    for score, start in ("Owner == '3'", 570), ("Owner != '3'", 70):
+        assert forecast(jobs, NOW, settings={"scheduler.score": score}).jobs["start"][0] == start
+
+
 def test_a_submitted_job_has_its_columns_too():
     simulator = Simulator(scenario(four(), [machine()], "fcfs", scheduler__score="Prio"))
     simulator.submit(at=50, runtime=5, Prio=9)
@@ -94,7 +104,9 @@ def test_a_submitted_job_has_its_columns_too():
     [
         ("-RemoteWallClockTime", "tells how a job turned out"),
         ("prios", "unknown name 'prios'; did you mean 'prio'"),
-        ("2 * Kind", "no job has a number there"),
+        ("2 * Kind", "no job has a number there: compare it, as Kind == 'cpu'"),
+        ("w > 1 ? t : n", "is not a formula"),
+        ("own.py", "name a function as FILE.py:NAME"),
         ("t == 'a'", "cannot contain"),
         ("own.py:shrt", "did you mean 'short'"),
         ("own.py:slow", "cannot be `async`"),
@@ -148,6 +160,8 @@ def test_a_function_of_the_job_alone_is_asked_once():
     result = run(four(), score=lambda job: asked.append(job.name) or None)
     assert (asked, result.summary["assumptions"]["scores_without_a_value"]) == (list("1234"), 4)
     assert "lacks the function scheduler.score" in result.summary["warnings"][-1]
+    with pytest.raises(InputError, match="made in Python, which no name can load"):
+        lapis_sim.explain(result, 2)
     with pytest.raises(PolicyError, match="gave job 1 'high', which is no number"):
         run(four(), score=lambda job: "high")
 
@@ -177,10 +191,7 @@ class Backward(FcfsScheduler):
 )
 def test_a_window_in_the_users_order(scheduler, settings, expected):
     write("own.py", OWN)
-    jobs = four()
-    # A pass starts jobs in its order while they fit, and the next one asks anew.
-    result = run(jobs, scheduler, **settings)
-    assert order(result) == expected
+    assert order(run(four(), scheduler, **settings)) == expected
 
 
 def test_overrides_that_only_call_super_change_nothing():
@@ -285,8 +296,8 @@ def test_named_code_is_stored_and_explain_loads_it_only_when_told(lines):
     Path("site").mkdir()
     write("site/own.py", OWN)
     write("site/run.toml", f"[scheduler]\n{lines}\n")
-    log = swf([(0, 100, 1, 100), (1, 20, 1, 20), (2, 10, 1, 10)], 1)
-    cli("run", "site/run.toml", "--jobs", log, "--out", "out")
+    jobs = swf([(0, 100, 1, 100), (1, 20, 1, 20), (2, 10, 1, 10)], 1)
+    cli("run", "site/run.toml", "--jobs", jobs, "--out", "out")
     cli("run", "out/scenario.toml", "--out", "again")
     assert Path("again/jobs.csv").read_text() == Path("out/jobs.csv").read_text()
     write("site/own.py", OWN + "open('loaded', 'w').close()\n")

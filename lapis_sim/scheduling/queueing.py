@@ -205,6 +205,13 @@ class Queueing(Passes):
         self._withdraw(job, "removed")
         self._life.end(job, REMOVED, reason)
 
+    def fail_job(self, job: Job, reason: str = "failed") -> None:
+        """End a running job now, as `killed`."""
+        if job.state is not RUNNING:
+            self._refuse(job, "failed", f"it is {job.state}, not running")
+        self._recorder.lost += 1
+        job.drone.finish(job, KILLED, reason)
+
     def hold_job(self, job: Job, reason: str = "it was held") -> None:
         """Keep a job out of the queue until `release_job`. One that runs loses its attempt."""
         if job.state is RUNNING:

@@ -14,6 +14,8 @@ Function = Callable[..., Any]
 
 def function_for(key: str, given: str | Function, what: str, *arguments: str) -> Function:
     """Load the function, and check that it takes these arguments, if any are named."""
+    if isinstance(given, str) and "<" in given.rpartition(":")[2]:
+        raise InputError(f"{key} was a function made in Python, which no name can load: {given}")
     function: Function = plugins.load(given, what) if isinstance(given, str) else given
     name = given if isinstance(given, str) else label_of(given)
     if not callable(function) or isinstance(function, type):

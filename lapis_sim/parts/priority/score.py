@@ -70,7 +70,7 @@ def make_score(
     given: str | Function, parameters: Mapping[str, float], parts: Parts
 ) -> "Score | ScoreFunction":
     """A formula has a colon only within quotes, so any other marks the name of a function."""
-    if isinstance(given, str) and not re.fullmatch(r"(?s).*:[^'\"]*", given):
+    if isinstance(given, str) and not re.fullmatch(r"(?s).*\S:[\w<][^'\"]*", given):
         return Score(given, parameters, parts)
     from lapis_sim.parts.priority.score_function import ScoreFunction
 
@@ -98,7 +98,7 @@ class Score:
         self.lead = 0.0
         self._names: set[str] = set()
         self._used: set[str] = set()
-        #: The columns as they are written, and whether each is used as a number; then their cells
+        #: The columns as they are written, and whether each must have numbers; then their cells
         self._columns: dict[str, bool] = {}
         self._cells: list[Any] = []
         self._texts: list[str] = []
@@ -138,9 +138,11 @@ class Score:
         for name, is_number in self._columns.items():
             self._cells.append(cells := trace.attribute(name.lower()) or [])
             if is_number and cells and not any(isinstance(cell, int | float) for cell in cells):
-                raise self._error(
-                    f"reckons with {name}, but no job has a number there; quote a text"
+                text = next((cell for cell in cells if cell is not None), None)
+                cause = (
+                    "it is empty" if text is None else f"compare it, as {name} == {excerpt(text)}"
                 )
+                raise self._error(f"reckons with {name}, but no job has a number there: {cause}")
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"scheduler.score {excerpt(self._formula)} {cause}")
@@ -169,7 +171,7 @@ class Score:
             case ast.Call(ast.Name("default"), [ast.Name(name), other], []) if self._is_column(
                 name
             ):
-                cell = self._cell(name, True)
+                cell = self._cell(name, False)
                 return f"({self._source(other, careful)} if {cell} is None else {cell} + 0.0)"
             case ast.Compare(
                 ast.Name(name), [ast.Eq() | ast.NotEq() as sign], [ast.Constant(str(text))]
@@ -196,6 +198,7 @@ class Score:
         raise self._error(
             f"cannot contain {excerpt(ast.unparse(node))}; "
             f"use numbers, + - * / **, comparisons, {', '.join(_FUNCTIONS)} and default(COLUMN, x)"
+            ", or name a function as FILE.py:NAME"
         )
 
     def _is_column(self, name: str) -> bool:
