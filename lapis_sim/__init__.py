@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from lapis_sim.grid.services import AsynchronousService as AsynchronousService
     from lapis_sim.grid.services import HybridService as HybridService
     from lapis_sim.grid.services import SynchronousService as SynchronousService
+    from lapis_sim.grid.transfer_queue import TransferAlgorithm as TransferAlgorithm
     from lapis_sim.grid.transfers import TransferService as TransferService
     from lapis_sim.matching.wrapped import WrappedClassAd as WrappedClassAd
     from lapis_sim.model.description import JobDescription as JobDescription
@@ -111,6 +112,7 @@ _MODULES = {
     "grid.reservations": ["ReservationService"],
     "grid.scheduler": ["GridScheduler"],
     "grid.services": ["AsynchronousService", "HybridService", "SynchronousService"],
+    "grid.transfer_queue": ["TransferAlgorithm"],
     "grid.transfers": ["TransferService"],
     "matching.wrapped": ["WrappedClassAd"],
     "pools.drone": ["Drone"],

@@ -95,6 +95,8 @@ class Setup:
         pools, self._data = dict(scenario.pools), scenario.data
         if hasattr(self.scheduler, "build_grid") != (scenario.grid is not None):
             raise InputError("a [grid] table and the scheduler `grid` go together")
+        if scenario.grid is None and any(each.is_of_data for each in scenario.reservations):
+            raise InputError("reservations of storage or of a link need a [grid]")
         if scenario.grid is not None:
             from lapis_sim.grid.layout import lay_out
 

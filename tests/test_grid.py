@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import usim
+from grid_support import FILES, GB, MODELS, ONE, PAIR, STORE, WIRE, links, on_grid, placed, task
 from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, cli, column, job, refusal, scenario, simulate, starts, write
@@ -15,49 +16,6 @@ import lapis_sim
 from lapis_sim import Part, PolicyError, Simulator
 from lapis_sim.grid import algorithms, replication
 from lapis_sim.grid.reservable import Resource
-
-MODELS = ["central", "hierarchical", "distributed"]
-GB = 1e9
-
-
-def task(submit=0, run=10, within=1000, files="", **fields):
-    return job(submit, run, RelativeDeadline=within, Inputfiles=list(files), **fields)
-
-
-def links(**bandwidths):
-    """As a_b=2, or a_b=(2, latency)."""
-    pairs = {
-        name: value if isinstance(value, tuple) else (value, 0)
-        for name, value in bandwidths.items()
-    }
-    return {
-        name: {"sites": name.split("_"), "bandwidth": b, "latency": delay}
-        for name, (b, delay) in pairs.items()
-    }
-
-
-def on_grid(jobs, sites, wires=None, files=None, processes=(), **grid):
-    """Files are name=(GB, site)."""
-    stated = {name: {"size": size, "sites": site} for name, (size, site) in (files or {}).items()}
-    grid = {"sites": sites, "files": stated, **grid}
-    return simulate(
-        write("jobs.json", json.dumps(jobs)),
-        None,
-        "grid",
-        processes=processes,
-        grid=grid,
-        data__links=wires or {},
-    )
-
-
-def placed(result):
-    return result.jobs.select("site", "starting_time").rows()
-
-
-ONE = {"a": {"cores": 1}}
-#: A store with the files, and one site behind a link of 1 GB/s
-STORE = {"a": {"cores": 2, "storage": 10}, "s": {}}
-WIRE, FILES = links(s_a=1), dict.fromkeys("xyz", (4, "s"))
 
 
 def test_a_job_is_admitted_only_if_it_can_meet_its_deadline():
@@ -159,18 +117,16 @@ def test_a_batch_interval_lets_a_later_urgent_job_go_first():
     ) == [0, 15, 5]
 
 
-PAIR = {"a": {"cores": 1}, "b": {"cores": 1}}
-
-
 @pytest.mark.parametrize(
     ("model", "expected"),
     [
         # One message to the scheduler, and one to the site
         ("central", [("a", 2), ("b", 7)]),
-        # By its stale news a is still idle. It refuses, and b is asked two messages later.
-        ("hierarchical", [("a", 2), ("b", 9)]),
-        # Both come to a itself, which passes the second on.
-        ("distributed", [("a", 0), ("b", 6)]),
+        # To the grid and to the site, whose answer is committed. By its stale news a is still
+        # idle for the second job. It refuses, and b is asked two messages later.
+        ("hierarchical", [("a", 4), ("b", 11)]),
+        # Both come to a itself, which asks b for the second, hears its answer and commits.
+        ("distributed", [("a", 0), ("b", 8)]),
     ],
 )
 def test_the_models_differ_in_who_knows_and_decides(model, expected):
@@ -182,7 +138,7 @@ def test_fresh_information_saves_the_refusal_and_a_site_knows_only_its_peers():
     jobs = [task(0, 100, 110, Site="a"), task(5, 100, 110, Site="a")]
     assert placed(
         on_grid(jobs, PAIR, model="hierarchical", message_delay=1, information_interval=0)
-    )[1] == ("b", 7)
+    )[1] == ("b", 9)
     chain, sites = links(a_b=1, b_c=1), PAIR | {"c": {"cores": 1}}
     assert column(on_grid([jobs[0]] * 3, sites, chain, model="distributed", offers=1), "site") == [
         "a",
@@ -344,7 +300,8 @@ def test_an_admitted_job_is_refused_if_its_drone_was_shut_down():
         await simulator.scheduler.grid.sites["a"].nodes[0].drone.shutdown()
 
     result = on_grid([task(files="x")], STORE, WIRE, FILES, [shut_down])
-    assert result.summary["refusals"] == {"its drone was shut down": 1}
+    assert result.summary["refusals"] == {"the drones that could run it are down": 1}
+    assert result.summary["jobs_refused_after_admission"] == 1
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -517,7 +474,7 @@ def test_jsdl_cannot_expand_entities_or_read_files():
 
 
 def test_a_grid_refuses_what_would_break_its_promise():
-    assert "stay up" in refusal(
-        [job()], None, "grid", grid__model="central", pools__a={"cores": 1, "mtbf": 9}
+    assert "pools.a.dynamic" in refusal(
+        [job()], None, "grid", grid__model="central", pools__a={"cores": 1, "dynamic": True}
     )
     assert "RelativeDeadline" in refusal([job(Deadline=60)], None, "grid", grid__sites=ONE)

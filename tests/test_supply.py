@@ -220,10 +220,10 @@ def test_bad_tables_are_refused(supply, cause):
     assert cause in refusal([job()], None, pools={"p": {"cores": 1, "supply": supply}})
 
 
-def test_a_grid_refuses_a_supply():
-    pools = {"p": {"cores": 1, "site": "a", "supply": rows((0, 1))}}
-    grid = {"sites": {"a": {"cores": 1}}}
-    assert "pools.p.supply" in refusal([job()], None, "grid", pools=pools, grid=grid)
+def test_a_grid_follows_a_supply():
+    pools = {"p": {"cores": 1, "site": "a", "supply": rows((0, 0), (50, 1))}}
+    result = simulate([job()], None, "grid", pools=pools, grid={"laxity": 2})
+    assert result.jobs["starting_time"].to_list() == [50]
 
 
 def test_a_sweep_runs_again_when_the_table_has_changed():

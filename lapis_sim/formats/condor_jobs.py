@@ -59,6 +59,7 @@ _UNUSED = {
     "jobs_with_holds_not_simulated": ["NumHolds", "HoldReason", "LastHoldReason", "ReleaseReason"],
     "jobs_with_materialise_limit_not_applied": ["JobMaterializeLimit", "JobMaterializeMaxIdle"],
     "jobs_with_concurrency_limits_not_applied": ["ConcurrencyLimits"],
+    "jobs_with_speed_not_applied": ["MinSpeed", "MaxSpeed"],
     "jobs_with_group_not_applied": ["AcctGroup"],
     "jobs_with_priority_not_applied": ORDERING[:5],
     "jobs_with_nice_user_not_applied": ["NiceUser"],

@@ -72,12 +72,21 @@ def _as_ad(job: Any) -> dict[str, Any]:
         each = amount(f"Individual{name}")
         return amount(f"Total{name}") or (each and each * (amount("TotalResourceCount") or 1))
 
+    def speeds(*kinds: str) -> list[float]:
+        return [float(text) for kind in kinds for text in texts(f"IndividualCPUSpeed//{{*}}{kind}")]
+
+    def staged(end: str) -> list[str]:
+        stagings = job.iterfind(".//{*}DataStaging")
+        ours = (each for each in stagings if each.find(f"{{*}}{end}") is not None)
+        return [name for each in ours for name in texts("FileName", each)]
+
+    # Of several ranges any will do. A faster processor serves for an exact speed.
+    least = speeds("Exact", "LowerBoundedRange", "LowerBound")
+    least += map(float, texts("IndividualCPUSpeed"))
+    most = speeds("UpperBoundedRange", "UpperBound")
     cores, cpu_time = total("CPUCount") or 1, total("CPUTime")
     limit = amount("WallTimeLimit") or (cpu_time and cpu_time / cores)
     memory, disk = total("PhysicalMemory"), total("DiskSpace")
-    staged = [
-        each for each in job.iterfind(".//{*}DataStaging") if each.find("{*}Source") is not None
-    ]
     return {
         "QDate": 0,
         **{name: found[0] for name, element in _TEXTS.items() if (found := texts(element))},
@@ -88,5 +97,8 @@ def _as_ad(job: Any) -> dict[str, Any]:
         "RequestDisk": (disk or 0) / KIB,
         "RequestWalltime": limit,
         "RemoteWallClockTime": amount("RunTime") or limit,
-        "Inputfiles": [name for each in staged for name in texts("FileName", each)],
+        "Inputfiles": staged("Source"),
+        "Outputfiles": staged("Target"),
+        **({"MinSpeed": min(least)} if least else {}),
+        **({"MaxSpeed": max(most)} if most else {}),
     }

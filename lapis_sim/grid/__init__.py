@@ -4,7 +4,7 @@ A module imports only those that come before it here:
 
 - passive: `reservable`, `site`, `state`
 - services: `services`, `reservations`, `catalogue`, `information`, `data_management`, `transfers`,
-  `replication`
+  `replication`, `transfer_queue`, `own_reservations`
 - decisions: `views`, `algorithms`, `admission`, `brokers`
 - assembly: `figures`, `grid`, `scheduler`
 

@@ -8,6 +8,7 @@ from math import inf
 from lapis_sim.grid.site import Site
 from lapis_sim.grid.views import View
 from lapis_sim.model.job import Job
+from lapis_sim.settings import plugins
 
 BUILT_IN = {
     "random": f"{__name__}:RandomSite",
@@ -28,6 +29,10 @@ class GridAlgorithm:
     def rank(self, job: Job, view: View) -> Iterable[Site]:
         """The sites to try, best first. A job that none of them takes is refused."""
         return by_completion(job, view.sites(job), view)
+
+
+def load_algorithm(name: str) -> GridAlgorithm:
+    return plugins.load_subclass(name, "algorithm", GridAlgorithm, BUILT_IN)()
 
 
 def by_completion(job: Job, sites: list[Site], view: View) -> Iterator[Site]:

@@ -11,7 +11,7 @@ from lapis_sim.grid.reservations import GridWithReservations
 from lapis_sim.grid.services import SynchronousService
 from lapis_sim.grid.site import Lease, Site
 from lapis_sim.model.files import GB, FileUse, whole_bytes
-from lapis_sim.support.errors import InputError, suggest
+from lapis_sim.support.errors import InputError
 
 
 class ReplicaCatalogue(SynchronousService):
@@ -24,6 +24,11 @@ class ReplicaCatalogue(SynchronousService):
         self.sizes: dict[str, float] = {}
         self.masters: dict[str, list[Site]] = {}
         self._copies: dict[str, dict[Site, None]] = {}
+        #: The files that jobs name and no site has
+        self.unknown: dict[str, None] = {}
+        #: The files of which nothing states the place, or the size
+        self.scattered: list[str] = []
+        self.sizeless: list[str] = []
         stated = {name: whole_bytes(file.size) for name, file in grid.settings.files.items()}
         self._place(_largest(chain.from_iterable(grid.context.trace.inputs)) | stated)
 
@@ -35,7 +40,11 @@ class ReplicaCatalogue(SynchronousService):
 
     def _place(self, sizes: dict[str, float]) -> list[Site]:
         """Store master copies from now on, and tell at which sites."""
-        homes = {name: self._homes(name) for name in sorted(sizes)}
+        homes = {name: self._homes(name, sizes[name]) for name in sorted(sizes)}
+        for name in [name for name in homes if not homes[name]]:
+            self.unknown[name] = None
+            del homes[name], sizes[name]
+        self.sizeless += [n for n in homes if not (sizes[n] or n in self.grid.settings.files)]
         held: dict[Site, float] = {}
         for name, sites in homes.items():
             for site in sites:
@@ -46,6 +55,7 @@ class ReplicaCatalogue(SynchronousService):
         self.masters |= homes
         now = self.clock.time
         for name, sites in homes.items():
+            self.unknown.pop(name, None)
             self._copies[name] = dict.fromkeys(sites)
             for site in sites:
                 site.store.add(file := StoredFile(name, sizes[name], now, now))
@@ -57,25 +67,28 @@ class ReplicaCatalogue(SynchronousService):
         reservations, now = self.grid.reservations, self.clock.time
         reservation = reservations.create([Part(site.space, now, inf, size)], "master copies")
         if reservation is None:
-            room = "it has left" if now else "it has"
+            room = "it has left" if now or site.space.closures else "it has"
             raise InputError(
                 f"the master copies at {site.name} need {size / GB:g} GB, more than {room}"
             )
         reservations.commit(reservation)
 
-    def _homes(self, name: str) -> list[Site]:
-        grid = self.grid
-        if name in grid.settings.files and (stated := grid.settings.files[name].sites):
-            if unknown := [site for site in stated if site not in grid.sites]:
-                raise InputError(
-                    f"grid.files.{name}: no site {unknown[0]!r}; {suggest(unknown[0], grid.sites)}"
-                )
-            return [grid.sites[site] for site in dict.fromkeys(stated)]
+    def _homes(self, name: str, size: float) -> list[Site]:
+        grid, listed = self.grid, self.grid.settings.files
+        if name in listed and (stated := listed[name].sites):
+            return [grid.site(site, f"grid.files.{name}") for site in dict.fromkeys(stated)]
         choices = [
             site
             for site in grid.origins
             if any(fnmatchcase(name, p) for p in site.store.settings.holds)
-        ] or [site for site in grid.sites.values() if site.store.size]
+        ]
+        if not choices:
+            # A scenario that says where files are is taken to say it of all.
+            usual = "refuse" if listed or grid.origins or not size else "scatter"
+            if name not in listed and (grid.settings.unlisted_files or usual) == "refuse":
+                return []
+            self.scattered.append(name)
+            choices = [site for site in grid.sites.values() if site.store.size]
         if not choices:
             raise InputError(f"no site of the grid has storage for {name}")
         return [choices[int(grid.context.random.draw("home", name) * len(choices))]]

@@ -1,5 +1,7 @@
 """The information service: what the sites last said of their cores."""
 
+from math import inf
+
 from lapis_sim.engine.events import repeat
 from lapis_sim.grid.catalogue import GridWithCatalogue
 from lapis_sim.grid.services import GridWithServices, SynchronousService
@@ -25,14 +27,11 @@ class InformationService(SynchronousService):
 
     def earliest_end(self, job: Job, site: Site, after: float) -> float:
         """As far as is known, and by cores alone."""
-        ends = [
-            self._published.get(node, node.cores.profile).earliest(
-                job.cores, node.duration(job), after
-            )
-            + node.duration(job)
-            for node in self.grid.nodes_for(job, site)
-        ]
-        return min(ends)
+        end = inf
+        for node in self.grid.nodes_for(job, site):
+            cores = self._published.get(node, node.cores.profile)
+            end = min(end, node.earliest(job, after, cores) + job.limit / node.drone.speed)
+        return end
 
 
 class GridWithInformation(GridWithCatalogue):

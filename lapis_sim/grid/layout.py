@@ -4,17 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, combinations
 from operator import mul
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from lapis_sim.data.settings import Data, LinkSettings, StorageSettings
 from lapis_sim.grid.settings import GridSettings, SiteSettings, TopologySettings
 from lapis_sim.pools.settings import PoolSettings
+from lapis_sim.settings.typed import Settings
 from lapis_sim.support.errors import InputError
 
 _MOST_SITES = 10_000
-_UNSTEADY = ("dynamic", "boot_delay", "boot_failure", "lifetime", "mtbf", "downtimes", "supply")
+_S = TypeVar("_S", bound=Settings)
 _Layout = tuple[dict[str, SiteSettings], dict[str, LinkSettings]]
 _Pick = Callable[[Sequence[Any]], Any]
 
@@ -25,32 +26,57 @@ def lay_out(
     _refuse_the_unplannable(pools, data)
     sites: dict[str, SiteSettings] = {}
     links: dict[str, LinkSettings] = {}
-    storages = {}
+    storages: dict[str, StorageSettings] = {}
     if grid.topology is not None and grid.topology.kind == "tiered":
         sites, links = _tiered(grid.topology)
         storages["root"] = StorageSettings(kind="origin", site="root")
     elif grid.topology is not None:
         sites, links = _random(grid.topology, random)
-    sites |= grid.sites
-    storages |= {
-        name: StorageSettings(site=name, size=site.storage) for name, site in sites.items()
-    }
-    own = {
-        name: PoolSettings(cores=site.cores, site=name, speed=site.speed)
+    for name, site in grid.sites.items():
+        sites[name] = _amended(sites.get(name, site), site)
+    for name, site in sites.items():
+        own = StorageSettings(site=name, size=site.storage)
+        storages[name] = _amended(storages.get(name, own), own)
+    for name, stated in data.storages.items():
+        # It says more of its site's storage, whether it names the site or is named after it.
+        site_name = stated.site or name
+        if name in storages and name != site_name:
+            raise InputError(f"data.storages.{name} is at {site_name}, but is named after a site")
+        is_first = site_name == name or site_name not in data.storages
+        usual = storages.pop(site_name, stated) if is_first else stated
+        storages[name] = _amended(usual, stated)
+    order = {name: place for place, name in enumerate(["root", *sites])}
+    storages = dict(sorted(storages.items(), key=lambda item: order.get(item[0], len(order))))
+    data = msgspec.structs.replace(data, links=links | data.links, storages=storages)
+    return _pools(sites, pools), data
+
+
+def _amended(usual: _S, stated: _S) -> _S:
+    """With the keys that are stated, and with the others as they were."""
+    return msgspec.structs.replace(usual, **{k: getattr(stated, k) for k in stated.differing()})
+
+
+def _pools(
+    sites: Mapping[str, SiteSettings], stated: Mapping[str, PoolSettings]
+) -> dict[str, PoolSettings]:
+    pools = {
+        name: PoolSettings(cores=site.cores, site=name, speed=site.speed or 1.0)
         for name, site in sites.items()
         if site.cores
     }
-    data = msgspec.structs.replace(
-        data, links=links | data.links, storages=storages | data.storages
-    )
-    return own | dict(pools), data
+    for name, pool in stated.items():
+        if name in pools and pool.site not in (None, name):
+            raise InputError(
+                f"pools.{name} is at {pool.site}, but is named after a site with cores"
+            )
+        pools[name] = _amended(pools.get(name, pool), pool)
+    return pools
 
 
 def _refuse_the_unplannable(pools: Mapping[str, PoolSettings], data: Data) -> None:
-    for name, pool in pools.items():
-        for key in pool.differing(*_UNSTEADY):
-            raise InputError(f"pools.{name}.{key}: a grid's promises need drones that stay up")
-    used = {"links", "storage", "storages", "cache_size", "cache_throughput", "eviction"}
+    for name in [name for name, pool in pools.items() if pool.dynamic]:
+        raise InputError(f"pools.{name}.dynamic: a controller does not know a grid's promises")
+    used = "links storage storages cache_size cache_throughput eviction output_size".split()
     if others := [key for key in data.differing() if key not in used]:
         raise InputError(f"data.{others[0]} has no meaning in a grid, which stages whole files")
 

@@ -25,9 +25,9 @@ class GridScheduler(JobScheduler):
 
     grid: Grid
     starts_parts_together = False
+    plans_for_lifetimes = True
     unsupported: ClassVar = {
         "limits": "a grid admits a job by its deadline alone",
-        "reservations": "a grid makes its own",
         "node counts": "its jobs run on one drone; set placement.node_counts = false",
         "scores": "give a grid.algorithm that orders the jobs",
     }
@@ -36,20 +36,25 @@ class GridScheduler(JobScheduler):
         super().__init__(job_queue, max_requeues=max_requeues)
         self._due: list[Job] = []
         self._timers: dict[Job, Timer] = {}
-        #: For a job that was admitted, when its site learns of it
-        self._known_at: dict[Job, float] = {}
 
     def build_grid(self, settings: GridSettings, data: Sites) -> None:
         """The simulator calls this once the pools are there."""
         for name in "bytes_from_cache", "bytes_from_remote":
             self._recorder.add_column(name, 0.0)
-        self.grid = Grid(self.context, settings, data, self._dispatch, self.reject)
-        self.grid.allows = self._allows
+        self.grid = Grid(self, settings, data, self._parts)
         if self._own_match:
             self.grid.narrow = self._narrow
 
-    def _allows(self, job: Job, drone: Drone) -> bool:
-        return job.conditions is None or self._parts.zone(drone).meets[job.conditions.wish]
+    def applied_facts(self) -> list[str]:
+        return ["speed"]
+
+    def register_drone(self, drone: Drone) -> None:
+        super().register_drone(drone)
+        self.grid.drone_came(drone)
+
+    def unregister_drone(self, drone: Drone) -> None:
+        super().unregister_drone(drone)
+        self.grid.drone_left(drone)
 
     def job_added(self, row: int) -> None:
         super().job_added(row)
@@ -72,23 +77,19 @@ class GridScheduler(JobScheduler):
         self._left_open = list(drones)
         return next(iter(self._left_open), None)
 
-    async def run(self) -> None:
-        for service in self.grid.asynchronous:
-            self._clock.spawn(service.run())
-        await super().run()
-
     def on_job_queued(self, job: Job) -> bool:
         self.grid.broker.arrive(job)
         return False
 
-    def _dispatch(self, job: Job, proposal: Proposal) -> None:
-        if delay := self.grid.settings.message_delay:
-            self._known_at[job] = self.now + delay
+    def dispatch(self, job: Job, proposal: Proposal) -> None:
+        if job in self._timers:  # of a plan that was given up
+            self._clock.cancel(self._timers[job])
+        # However far off its start is, the wait for it is no stall.
+        self.context.last_submit = max(self.context.last_submit, proposal.start)
         self._timers[job] = self._clock.call_at(proposal.start, PROCESS, self._fall_due, job)
 
     def _fall_due(self, job: Job) -> None:
         del self._timers[job]
-        self._known_at.pop(job, None)
         self._due.append(job)
         self.request_pass()
 
@@ -97,9 +98,12 @@ class GridScheduler(JobScheduler):
         for job in due:
             if job.state is not WAITING or job not in self.grid.admitted:
                 continue
-            drone = self.grid.admitted[job][0].node.drone
-            if not drone.takes_jobs:
-                self.grid.refuse(job, "its drone was shut down")
+            proposal, reservation = self.grid.admitted[job]
+            if job in self._timers or reservation.state == "held":  # it was planned anew
+                continue
+            drone = proposal.node.drone
+            if not drone.takes_jobs:  # it is not back when it was expected
+                self.grid.lose_node(proposal.node)
             elif drone.has_room(job):
                 self.grid.begin(job)
                 self.start(job, drone)
@@ -116,23 +120,28 @@ class GridScheduler(JobScheduler):
         self.grid.let_go(job)
 
     def hindrance(self, job: Job, roomy: list[Drone]) -> Hindrance:
+        if job in self.grid.deferred:
+            return Hindrance("the grid waited for a drone that was down")
         if job not in self.grid.admitted:
             return Hindrance("the grid had not decided on it yet")
-        proposal = self.grid.admitted[job][0]
+        proposal, reservation = self.grid.admitted[job]
+        if reservation.state == "held":
+            return Hindrance("the grid's messages were on their way")
         if moves := [move for move in proposal.moves if move.end > self.now]:
             move = min(moves, key=lambda move: move.start)
             state = "was on its way" if move.start <= self.now else "waited for reserved links"
             way = f"from {move.way.source.name} to {proposal.site.name}"
             return Hindrance("its files were not there yet", f"{move.file} {state} {way}")
-        if self.now < self._known_at.get(job, 0.0):
-            return Hindrance("the grid's messages were on their way")
+        if proposal.reading is not None and self.now < proposal.reading.end:
+            return Hindrance("its files were not read from its site's storage yet")
         cause = "cores or files were reserved for other jobs first"
         return Hindrance(cause, self._holders(proposal.site, proposal.start))
 
     def why_refused(self, job: Job) -> list[str]:
         grid, notes = self.grid, []
         deadline = grid.deadlines[job.row]
-        for site in grid.candidates(job):
+        is_known = grid.catalogue.unknown.keys().isdisjoint(grid.file_names(job))
+        for site in grid.candidates(job) if is_known else ():
             found = grid.data.propose(job, site, self.now + grid.settings.message_delay, deadline)
             if isinstance(found, Proposal):
                 notes.append(f"{site.name} could have taken it now, but was not asked in time")

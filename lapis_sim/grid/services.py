@@ -3,15 +3,24 @@
 from math import ceil
 from typing import Any
 
-from lapis_sim.engine.clock import PASS, PROCESS, Alarm
+from lapis_sim.engine.clock import END, PASS, PROCESS, Alarm
 from lapis_sim.grid.state import GridState
 
 
 class GridWithServices(GridState):
     """The least that a service knows of its grid."""
 
-    #: The scheduler runs each of them
-    asynchronous: list["AsynchronousService"]
+    def outlast_jobs(self, until: float) -> None:
+        """The run goes on after its last job, until `let_run_end` is called as often as this."""
+        self.context.open_hooks += 1
+        self.context.last_submit = max(self.context.last_submit, until)
+
+    def let_run_end(self) -> None:
+        context = self.context
+        context.open_hooks -= 1
+        context.recorder.last_activity = context.clock.time
+        if context.finished:
+            context.clock.pause()
 
 
 class SynchronousService:
@@ -33,7 +42,10 @@ class AsynchronousService(SynchronousService):
         self._queue: list[Any] = []
         self._alarm = Alarm(self.clock)
         self._sleeping = False
-        grid.asynchronous.append(self)
+        self.clock.call_at(self.clock.time, END, self._start)
+
+    def _start(self, _: object) -> None:
+        self.clock.spawn(self.run())
 
     def send(self, item: Any, delay: float) -> None:
         """Submit an item once a message has had its time to travel."""

@@ -23,13 +23,28 @@ class SiteSettings(Settings, frozen=True, kw_only=True):
     """Short for a pool of one drone and a storage, both named after the site."""
 
     cores: PositiveCount | None = None
-    speed: Factor = 1.0
+    speed: Factor | None = None
     storage: Gigabytes | None = None
+    algorithm: CodeName | None = None
 
 
 class FileSettings(Settings, frozen=True, kw_only=True):
     size: Gigabytes
     sites: tuple[str, ...] = ()
+
+
+class TransferSettings(Settings, frozen=True, kw_only=True):
+    """A request for a copy of a file. Its times are those of the run's clock."""
+
+    file: str
+    to: str
+    at: Seconds = 0.0
+    deadline: Seconds | None = None
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if self.deadline is not None and self.deadline < self.at:
+            raise InputError("a transfer's `deadline` is a time of the run, so not before its `at`")
 
 
 class TopologySettings(Settings, frozen=True, kw_only=True):
@@ -66,6 +81,9 @@ class ServiceSettings(Settings, frozen=True, kw_only=True):
 class GridSettings(Settings, frozen=True, kw_only=True):
     model: Literal["central", "hierarchical", "distributed"] = "central"
     algorithm: CodeName = "mct"
+    site_algorithm: CodeName | None = None
+    transfer_algorithm: CodeName = "arrival"
+    late_transfers: Literal["run", "refuse"] = "run"
     batch_interval: Seconds = 0.0
     message_delay: Seconds = 0.0
     information_interval: Seconds = 60.0
@@ -78,7 +96,10 @@ class GridSettings(Settings, frozen=True, kw_only=True):
     push_interval: Period = 600.0
     push_files: PositiveCount = 10
     laxity: tuple[Factor, ...] = (3.0,)
-    hold_time: Period = 60.0
+    hold_time: Period | None = None
+    clock_rate: Factor | None = None
+    unlisted_files: Literal["refuse", "scatter"] | None = None
+    transfers: tuple[TransferSettings, ...] = ()
     sites: dict[str, SiteSettings] = msgspec.field(default_factory=dict)
     files: dict[str, FileSettings] = msgspec.field(default_factory=dict)
     topology: TopologySettings | None = None
@@ -87,3 +108,13 @@ class GridSettings(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if len(self.laxity) not in (1, 2):
             raise InputError("`laxity` is a factor, or the two ends of a range")
+
+    @property
+    def site_algorithm_keys(self) -> list[str]:
+        own = [f"grid.sites.{name}.algorithm" for name in self.sites if self.sites[name].algorithm]
+        return ["grid.site_algorithm", *own] if self.site_algorithm else own
+
+    @property
+    def holds_for(self) -> float:
+        """Unless it is stated, a hold outlasts the messages of its commit by a minute."""
+        return self.hold_time or 60.0 + 2 * self.message_delay

@@ -51,14 +51,15 @@ class View:
             if name not in site.store.files and name not in site.leases:
                 ways = grid.data.sources(name, site)
                 ready += ways[0].duration(grid.catalogue.sizes[name]) if ways else inf
+        ready += grid.data.reading_time(job, site)
         return grid.information.earliest_end(job, site, ready) if ready < inf else inf
 
 
 class FullView(View):
     """From the one scheduler that makes all reservations: exact, for links and storage too."""
 
-    def __init__(self, grid: GridWithData, lead: float) -> None:
-        super().__init__(grid, lead)
+    def __init__(self, grid: GridWithData, lead: float, sites: list[Site] | None = None) -> None:
+        super().__init__(grid, lead, sites)
         self._proposals: dict[tuple[Job, Site], Proposal | str] = {}
 
     def forget(self) -> None:
@@ -77,3 +78,11 @@ class FullView(View):
     def completion(self, job: Job, site: Site) -> float:
         proposal = self.proposal(job, site)
         return proposal.end if isinstance(proposal, Proposal) else inf
+
+
+class SiteView(FullView):
+    """From a site, which knows itself exactly and need not go by what it has published."""
+
+    def end_without_data(self, job: Job, site: Site) -> float:
+        after, nodes = self.now + self._lead, self._grid.nodes_for(job, site)
+        return min((node.earliest(job, after) + node.duration(job) for node in nodes), default=inf)

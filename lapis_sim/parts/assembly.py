@@ -24,7 +24,7 @@ from lapis_sim.running.context import Context
 from lapis_sim.support.errors import PolicyError
 from lapis_sim.support.memo import Bounded, Memo
 
-_END_OF_LIFE = "the end of the drone's life"
+END_OF_LIFE = "the end of the drone's life"
 
 
 class Parts:
@@ -78,7 +78,9 @@ class Parts:
         self._reservations = AdvanceReservations(
             settings.reservations, [drone for drone in drones if not drone.is_sample]
         )
-        for each in settings.reservations:
+        #: Those of storage and links, which a grid applies
+        self.reservations_of_data = self._reservations.of_data
+        for each in self._reservations.all.values():
             repeat(context.clock, each.start, each.every, partial(self._begin, each.duration, wake))
         if self._wants_fair_share:
             shares = settings.fair_share
@@ -168,7 +170,7 @@ class Parts:
         boot = drone.replacement[1] if drone.replacement else 0.0
         if lifespan < inf and drone.takes_jobs:
             end = self._context.recorder.drones[drone].up + lifespan
-            closures.append(Closure(end, boot if drone.replacement else inf, None, _END_OF_LIFE))
+            closures.append(Closure(end, boot if drone.replacement else inf, None, END_OF_LIFE))
         is_timed = closures or lifespan < inf
         timetable = Timetable(closures, drone.cores, lifespan, boot) if is_timed else None
         traits = partitions_of(drone), features_of(drone), drone.speed
@@ -212,7 +214,7 @@ class Parts:
         notice, boot = drone.replacement
         known = (closure for closure in timetable.closures if not closure.is_reservation)
         ends = [
-            end + boot * (closure.name != _END_OF_LIFE)
+            end + boot * (closure.name != END_OF_LIFE)
             for closure in known
             for _, end in closure.windows(now - 1e-3, now + notice + 1e-3)
         ]

@@ -7,12 +7,14 @@ import msgspec
 from lapis_sim.settings.typed import (
     Count,
     Factor,
+    Gigabytes,
     Mebibytes,
     Period,
     PositiveCount,
     Quantity,
     Seconds,
     Settings,
+    Throughput,
 )
 from lapis_sim.support.errors import InputError
 
@@ -58,12 +60,28 @@ class AdvanceReservation(Settings, frozen=True, kw_only=True):
     cores: PositiveCount | None = None
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
+    site: str | None = None
+    storage: Gigabytes | None = None
+    link: str | None = None
+    bandwidth: Throughput | None = None
+
+    @property
+    def is_of_data(self) -> bool:
+        return self.storage is not None or self.link is not None
 
     def __post_init__(self) -> None:
         if self.every is not None and self.every <= self.duration:
             raise InputError("a reservation that repeats must be shorter than its period")
         if self.count and self.cores:
             raise InputError("a reservation has a `count` of drones or `cores`, not both")
+        if self.storage is not None and not (self.storage and self.site):
+            raise InputError("a reservation of `storage` needs an amount and a `site`")
+        if self.bandwidth is not None and self.link is None:
+            raise InputError("a reservation of `bandwidth` needs a `link`")
+        others = ["pool", "partition", "drones", "count", "cores", "users", "groups"]
+        others += ["site", "storage"] if self.link is not None else []
+        if self.is_of_data and (stated := [key for key in others if getattr(self, key)]):
+            raise InputError(f"a reservation of storage or of a link has no `{stated[0]}`")
 
 
 class PartSettings(Protocol):

@@ -23,6 +23,8 @@ class AdvanceReservations:
         }
         if len(self.all) < len(settings):
             raise InputError("two reservations have the same name")
+        self.of_data = {name: each for name, each in self.all.items() if each.is_of_data}
+        self.all = {name: each for name, each in self.all.items() if not each.is_of_data}
         #: By the name of a drone's first life
         self.closures: defaultdict[str, list[Closure]] = defaultdict(list)
         for name, each in self.all.items():
@@ -64,6 +66,7 @@ def _candidates(name: str, wanted: AdvanceReservation, drones: Sequence[Drone]) 
         drone
         for drone in drones
         if wanted.pool in (None, drone.pool_name)
+        and wanted.site in (None, drone.sitename)
         and (not wanted.drones or drone.name in wanted.drones)
         and (not wanted.partition or wanted.partition.lower() in partitions_of(drone))
     ]
