@@ -32,6 +32,7 @@ from lapis_sim.scenario import FUNCTION_KEYS, Scenario, build_with_findings, nor
 from lapis_sim.scheduling import registry
 from lapis_sim.scheduling.base import JobScheduler
 from lapis_sim.scheduling.busy_start import BusyStart
+from lapis_sim.scheduling.hooks import own_hooks
 from lapis_sim.scheduling.slurm import in_scenario
 from lapis_sim.settings import plugins
 from lapis_sim.settings.functions import Function, label_of
@@ -172,15 +173,22 @@ class Setup:
     def _connect(self) -> None:
         data = self._data
         if self.scenario.grid is not None:
+            if data.connection:
+                raise InputError("data.connection is not for a grid, which has grid.services")
             return
         if data.is_simulated:
             from lapis_sim.data.connection import Connection
             from lapis_sim.data.sites import Sites
 
             kills, sites = self.scenario.workload.overrun == "kill", Sites(data, self.context.clock)
-            self.context.connection = Connection(
-                self.context, sites, self.scenario.results.warmup, kills
-            )
+            kind = Connection
+            if data.connection:
+                kind = plugins.load_subclass(
+                    data.connection, "connection", kind, {}, "data.connection"
+                )
+                if own_hooks(kind, Connection) & {"cached_data", "site_attributes"}:
+                    self.context.looks_up_by_hook = True
+            self.context.connection = kind(self.context, sites, self.scenario.results.warmup, kills)
         elif keys := data.differing():
             raise InputError(f"data.{keys[0]} needs data.remote_throughput or data.links")
 

@@ -58,6 +58,7 @@ FUNCTION_KEYS = ("scheduler.score", "scheduler.window_order", "scheduler.adapt_w
 #: The scheduler's other settings are checked against its class, when that is known.
 _SCHEDULER_PATHS: dict[str, Any] = {
     "name": CodeName,
+    "clusters": CodeName | None,
     **dict.fromkeys(("agent", "observation", "window_order", "adapt_with"), CodeName | None),
     "score": CodeOrText | None,
     "config": tuple[FilePath, ...] | None,

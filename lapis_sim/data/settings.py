@@ -50,6 +50,7 @@ class Data(Settings, frozen=True, kw_only=True):
     cache_throughput: Throughput | None = None
     mode: Literal["files", "hitrate"] = "files"
     eviction: CodeName = "lru"
+    connection: CodeName | None = None
     admit_after: PositiveCount = 1
     max_file_size: Gigabytes | None = None
     hitrate: Fraction | None = None

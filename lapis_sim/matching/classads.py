@@ -85,6 +85,7 @@ class ClassAdMatchmaker(Matchmaker):
             formula for formula in self._all_ranks if (formula.text, formula.of_job) not in by_job
         ]
         self._ordered_by_job = bool(by_job)
+        self.leading = ranked.index(by_job[0]) if by_job else None
         settled = [condition for condition in conditions if not self._reads_load(condition)]
         self._has_live_clauses = len(settled) < len(conditions)
 

@@ -47,6 +47,8 @@ class Matchmaker:
     reads_clock = False
     #: Whether `order` and `variant` can change by time alone
     reorders_with_time = False
+    #: How many places of `order` go before those of a job's own order; None if all do
+    leading: int | None = None
 
     def __init__(self) -> None:
         self.any_job = JobView(Memo(lambda kind: True))

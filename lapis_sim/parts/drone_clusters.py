@@ -1,15 +1,16 @@
 """Drones in order of preference, and the search for the best one that a job can use."""
 
-from abc import ABC, abstractmethod
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from heapq import merge
 from itertools import groupby
 from math import inf
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 from lapis_sim.matching.matchmaker import JobView, Matchmaker, Order
+from lapis_sim.matching.wrapped import WrappedClassAd, unwrapped
 from lapis_sim.model.job import Job
 from lapis_sim.model.resources import Named, Resources
 from lapis_sim.parts.placement.pieces import Placement, spread
@@ -22,6 +23,8 @@ _SHELF = -4
 
 
 class RankedClusterKey(NamedTuple):
+    """Where a drone stands; lower is better. `rank` goes before a job's own ranks, `key` after."""
+
     #: The negated ranks, so that the best sorts first
     rank: Order
     #: The free resources, in steps of the quantization
@@ -54,8 +57,11 @@ def _named_within(free: Named | None) -> Memo[Named, bool]:
     return Memo(lambda named: amounts.covers(Resources(0, named=named)), 1 << 12)
 
 
-class RankedClusters(ABC):
+class RankedClusters:
     """Drones by rank, then fewest free cores, least free memory and disk, then age.
+
+    A subclass overrides `_clustering_key`, or keeps the drones itself, with `add`, `remove`,
+    `empty` and `cluster_groups`. Items are drones, or their `WrappedClassAd`.
 
     :param quantization: for each resource, the step within which `clusters` takes free amounts
         as equal. Matching uses the exact amounts, so this never changes a schedule.
@@ -74,6 +80,7 @@ class RankedClusters(ABC):
         self.core_limit = inf
         self.over_limit = False
         self._kinds: dict[Drone, Hashable] = {}
+        self._wrappers: dict[Drone, WrappedClassAd] = {}
         #: Only drones with a free core have an entry
         self._entries: dict[Drone, Entry] = {}
         #: The drones to file anew before the next search
@@ -88,11 +95,22 @@ class RankedClusters(ABC):
         self._last_view: JobView | None = None
         self._last_best: Entry = ()
 
-    @abstractmethod
     def _company(self, drone: Drone) -> Hashable:
         """Drones share a shelf only if this is equal."""
+        return drone
 
-    def add(self, item: Drone) -> None:
+    def _clustering_key(self, item: Any) -> Any:
+        """A `RankedClusterKey`. An override may give anything that sorts, as the rank."""
+        drone = unwrapped(item)
+        free = drone.free
+        steps = (free.get(name, 0) / step for name, step in self.quantization.items())
+        key = tuple(count if count == inf else int(count) for count in steps)
+        return RankedClusterKey(self.matchmaker.order(drone)[: self.matchmaker.leading], key)
+
+    def add(self, item: Any) -> None:
+        """Take in a drone."""
+        if type(item) is WrappedClassAd:
+            self._wrappers[item.wrapped], item = item, item.wrapped
         if self._expression is not None:
             from lapis_sim.matching.classads import by_pre_job_rank
 
@@ -101,13 +119,28 @@ class RankedClusters(ABC):
         self._kinds[item], self._last_need = self.matchmaker.kind(item), None
         self.changed[item] = None
 
-    def remove(self, item: Drone) -> None:
+    def remove(self, item: Any) -> None:
+        """Let go of a drone."""
+        if self._wrappers or type(item) is WrappedClassAd:
+            self._wrappers.pop(item := unwrapped(item), None)
         self._kinds.pop(item, None)
         self.changed[item] = None
 
-    def update(self, item: Drone) -> None:
-        """Note that the drone has changed. It is filed anew before the next search."""
-        self.changed[item] = None
+    def update(self, item: Any) -> None:
+        """File a drone anew that has changed."""
+        self.remove(item)
+        self.add(item)
+
+    def lookup(self, job: Any) -> None:
+        """Set each drone's `cached_data` for the job."""
+        for drone in self._kinds:
+            drone.cached_data_for(unwrapped(job))
+
+    def among(self, drones: Iterable[Drone]) -> "RankedClusters":
+        some = RankedAutoClusters(ranking=self.matchmaker)
+        for drone in drones:
+            some.add(drone)
+        return some
 
     def time_passed(self) -> None:
         """Bring what depends on the clock up to date."""
@@ -257,27 +290,29 @@ class RankedClusters(ABC):
     def copy(self) -> Self:
         clone = type(self)(self.quantization, self._expression or self.matchmaker)
         for drone in self._kinds:
-            clone.add(drone)
+            clone.add(self._wrappers.get(drone, drone))
         return clone
 
     def items(self) -> Iterator[tuple[RankedClusterKey, Cluster]]:
         """The drones that have a free core, best first."""
         self._refile()
-
-        def cluster_of(entry: Entry) -> tuple[RankedClusterKey, _Shelf]:
-            free = entry[-1].free
-            steps = (free.get(name, 0) / step for name, step in self.quantization.items())
-            key = tuple(count if count == inf else int(count) for count in steps)
-            return RankedClusterKey(entry[:-8], key), entry[_SHELF]
-
-        for (key, _), entries in groupby(sorted(self._entries.values()), cluster_of):
-            yield key, Cluster(entry[-1] for entry in entries)
+        keyed: list[tuple[RankedClusterKey, _Shelf, Any]] = []
+        for entry in sorted(self._entries.values()):
+            item = self._wrappers.get(entry[-1], entry[-1])
+            key = self._clustering_key(item)
+            is_pair = isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], tuple)
+            if not isinstance(key, RankedClusterKey):
+                key = RankedClusterKey(*key) if is_pair else RankedClusterKey(key, ())
+            keyed.append((key, entry[_SHELF], item))
+        keyed.sort(key=itemgetter(0))
+        for (key, _), alike in groupby(keyed, itemgetter(0, 1)):
+            yield key, Cluster(item for _, _, item in alike)
 
     def clusters(self) -> Iterator[Cluster]:
         return (cluster for _, cluster in self.items())
 
     def cluster_groups(self) -> Iterator[Bucket]:
-        """The clusters, grouped by the ranks that are the same for all jobs."""
+        """The clusters, grouped by the ranks that go before a job's own."""
         for _, items in groupby(self.items(), lambda item: item[0].rank):
             yield Bucket(cluster for _, cluster in items)
 
@@ -291,6 +326,3 @@ class RankedAutoClusters(RankedClusters):
 
 class RankedNonClusters(RankedClusters):
     """Each drone is judged by itself."""
-
-    def _company(self, drone: Drone) -> Hashable:
-        return drone

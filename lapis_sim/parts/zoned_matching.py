@@ -31,6 +31,7 @@ class ZonedMatchmaker(Matchmaker):
         super().__init__()
         self._own, self._parts = own, parts
         self.reads_clock, self.reorders_with_time = own.reads_clock, own.reorders_with_time
+        self.leading = own.leading
         self._views: Memo[tuple[JobView, Any, float], JobView] = Memo(self._new_view)
 
     def view(self, job: Job) -> JobView:

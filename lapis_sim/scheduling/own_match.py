@@ -17,7 +17,8 @@ def match_by_hook(context: Context, hook: Callable[..., Any]) -> Callable[..., A
 
     def match(job: Any, *candidates: Any, **named: Any) -> Any:
         job = unwrapped(job)
-        outer, context.match = context.match, Match(job)
+        outer = context.match
+        context.match = outer if outer is not None and outer.job is job else Match(job)
         try:
             return unwrapped(hook(job, *candidates, **named))
         finally:

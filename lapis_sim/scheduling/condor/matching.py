@@ -1,6 +1,7 @@
 """What the matching policies share: ranked drones, autoclustered jobs, and skipping idle cycles."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import usim
@@ -17,10 +18,14 @@ from lapis_sim.parts.drone_clusters import (
 from lapis_sim.parts.placement.pieces import NoMatch, Placement
 from lapis_sim.parts.zoned_matching import ZonedMatchmaker
 from lapis_sim.pools.drone import Drone
+from lapis_sim.running.context import Context
 from lapis_sim.scheduling.base import Hindrance, JobScheduler
 from lapis_sim.scheduling.condor.job_clusters import JobClusters
-from lapis_sim.scheduling.hooks import built_in, is_built_in
-from lapis_sim.settings.typed import Seconds
+from lapis_sim.scheduling.condor.own_clusters import OwnClusters
+from lapis_sim.scheduling.hooks import built_in, is_built_in, own_hooks
+from lapis_sim.scheduling.own_match import match_by_hook
+from lapis_sim.settings import plugins
+from lapis_sim.settings.typed import CodeName, Seconds
 from lapis_sim.support.errors import InputError
 
 
@@ -55,6 +60,7 @@ class MatchingScheduler(JobScheduler):
     A subclass says what is best and what can be used, in `_make_matchmaker`.
     """
 
+    __slots__ = ("_own_clusters",)
     #: Autoclusters and claims take each job on its own
     starts_parts_together = False
 
@@ -63,18 +69,39 @@ class MatchingScheduler(JobScheduler):
         job_queue: usim.Queue[Job] | None = None,
         interval: Seconds = 60.0,
         autocluster: bool = True,
+        clusters: CodeName | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(job_queue, interval, **settings)
         if self._estimator is not None and is_built_in(type(self)):
             raise InputError("scheduler.estimates is for policies that plan; this one only matches")
         self.autocluster = autocluster
+        self._own_clusters: Any = clusters
+        if isinstance(clusters, str):
+            key = "scheduler.clusters"
+            self._own_clusters = plugins.load_subclass(clusters, "cluster", RankedClusters, {}, key)
         #: None until all pools are known, and again when a drone brings new expressions
         self._matchmaker: Matchmaker | None = None
         self._ranked: RankedClusters = RankedAutoClusters()
         self._clusters = JobClusters()
         self._matched_at = 0.0
         self._objections: dict[Hashable, str | None] = {}
+
+    def attach(self, context: Context) -> None:
+        super().attach(context)
+        if self._own_clusters is not None:
+            if "lookup" in own_hooks(self._own_clusters):
+                context.looks_up_by_hook = True
+                self._match_through(self._after_lookup)
+            self._match_through(partial(match_by_hook, context))
+
+    def _after_lookup(self, match: Callable[..., Any]) -> Callable[..., Any]:
+        def look_up_and_match(job: Job, candidates: Any) -> Any:
+            self._catch_up()
+            self._ranked.lookup(job)
+            return match(job, candidates)
+
+        return look_up_and_match
 
     def _make_matchmaker(self) -> Matchmaker:
         return Matchmaker()
@@ -92,6 +119,8 @@ class MatchingScheduler(JobScheduler):
     def _index_for(self, matchmaker: Matchmaker) -> None:
         ranked = RankedAutoClusters if self.autocluster else RankedNonClusters
         self._ranked, self._clusters = ranked(ranking=matchmaker), JobClusters()
+        if self._own_clusters is not None:
+            self._ranked = OwnClusters(self._own_clusters, matchmaker)
         for drone in self._drones:
             self._ranked.add(drone)
         for job in self._waiting:
@@ -174,9 +203,7 @@ class MatchingScheduler(JobScheduler):
         view = self._catch_up().view(job)
         drones = self._ranked
         if not isinstance(pre_job_clusters, _AllDrones):
-            drones = RankedAutoClusters(ranking=self.matchmaker)
-            for drone in _drones_in(pre_job_clusters):
-                drones.add(drone)
+            drones = drones.among(_drones_in(pre_job_clusters))
         placement = drones.best(job, view) or (job.pieces > 1 and drones.spread(job, view))
         if not placement:
             raise NoMatch
