@@ -178,3 +178,12 @@ def test_tables_of_one_site_add_to_each_other():
     assert "named after a site" in refusal(
         "jobs.json", None, "grid", grid__sites=PAIR, pools__a={"site": "b", "cores": 1}
     )
+
+
+def test_keys_of_a_site_without_cores_are_reported():
+    sites = ONE | {"b": {"speed": 2, "algorithm": "edf"}}
+    warnings = on_grid([task()], sites, model="hierarchical").summary["warnings"]
+    assert [each.split()[0] for each in warnings] == [
+        "grid.sites.b.algorithm",
+        "grid.sites.b.speed",
+    ]

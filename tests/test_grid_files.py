@@ -51,6 +51,7 @@ def test_a_request_from_python_shares_links_and_files_with_jobs():
     ]
     assert (starts(result), result.summary["bytes_staged"]) == ([4, 50], 8 * GB)
     assert result.summary["transfer_requests"] == {"completed": 1, "late": 1}
+    assert "1 completed, 1 late" in repr(result)
 
 
 def test_a_request_waits_for_room_or_is_refused():
@@ -186,3 +187,9 @@ def test_check_covers_transfers(change, fault):
     result.save("out")
     result.table("transfers").with_columns(**change).write_csv("out/transfers.csv")
     assert fault in cli("check", "out", status=1)
+
+
+def test_a_reservation_evicts_a_copy_that_the_policy_would_keep():
+    jobs = [task(20 * n, files=name) for n, name in enumerate("xxxyyyz")]
+    result = on_grid(jobs, STORE, WIRE, FILES, more={"data__eviction": "lapis"})
+    assert (starts(result)[-1], result.table("sites")["evictions"][0]) == (124, 1)

@@ -1,11 +1,12 @@
 """Users' algorithms and services in a grid. Each documented hook is overridden, and has an effect."""
 
 import json
+import re
 
 import pytest
 import usim
 from grid_support import FILES, ONE, PAIR, STORE, WIRE, links, on_grid, placed, task
-from support import column, scenario, simulate, starts, write
+from support import ROOT, column, scenario, simulate, starts, write
 
 import lapis_sim
 
@@ -171,34 +172,128 @@ def test_an_override_changes_the_schedule(base, line, ran, moved):
     assert outcome(with_hook(base, line)) == (ran, moved)
 
 
-@pytest.mark.parametrize(
-    ("base", "hook"),
-    [
-        *((RESERVATIONS, hook) for hook in ("cancel", "use", "release", "hand_on", "finish")),
-        *((TRANSFERS, hook) for hook in ("lease", "push", "call_off", "carry")),
-        (CATALOGUE, "add_files"),
-        (BROKER, "add_job"),
-        (DATA, "reading_time"),
-    ],
-)
-def test_an_override_keeps_books_of_its_own(base, hook):
-    name = own(
-        base,
-        f"def {hook}(self, *arguments):",
-        f"    self.grid.context.recorder.add_row('calls', hook='{hook}')",
-        f"    return super().{hook}(*arguments)",
-    )
+async def meddle(simulator):
+    """At 1, with x on its way: the job loses its place, z is pushed, and another job comes."""
+    grid = simulator.scheduler.grid
+    await (usim.time + 1)
+    grid.reservations.cancel(grid.reservation_of(simulator.job(1)))
+    grid.transfers.push("z", grid.sites["a"])
+    simulator.submit(runtime=1, RelativeDeadline=99)
 
-    async def meddle(simulator):
-        grid = simulator.scheduler.grid
-        await (usim.time + 1)
-        grid.reservations.cancel(grid.reservation_of(simulator.job(1)))
-        grid.transfers.push("z", grid.sites["a"])
-        simulator.submit(runtime=1)
 
-    more = {f"grid.{KEYS[base]}": name, "data__storages__a__read_speed": 1}
-    result = on_grid([task(files="xy")], STORE, WIRE, FILES, [meddle], more)
-    assert set(result.table("calls")["hook"]) == {hook}
+def kept(result, resource):
+    return result.table("reservations").filter(resource=resource)
+
+
+def states(result, kind):
+    return result.table("transfers").filter(kind=kind)["state"].to_list()
+
+
+#: The hook's arguments, what it does before it calls on, what that changes, and from what to what
+MEDDLED = [
+    (
+        RESERVATIONS,
+        "cancel",
+        "reservation",
+        "return",
+        lambda r: r.summary.get("reservations_lost"),
+        1,
+        None,
+    ),
+    (
+        RESERVATIONS,
+        "use",
+        "reservation",
+        "self.grid.reserve('cores', 'a', 99, 1, 2)",
+        lambda r: len(kept(r, "cores:a-1")),
+        2,
+        3,
+    ),
+    (
+        RESERVATIONS,
+        "release",
+        "reservation, parts=None",
+        "self.grid.reserve('cores', 'a', 99, 1, 2)",
+        lambda r: len(kept(r, "cores:a-1")),
+        2,
+        3,
+    ),
+    (
+        RESERVATIONS,
+        "finish",
+        "end",
+        "self.grid.reserve('cores', 'a', end, 1, 2)",
+        lambda r: len(kept(r, "cores:a-1")),
+        2,
+        3,
+    ),
+    (
+        TRANSFERS,
+        "lease",
+        "site, name, reservation, part",
+        "self.push('w', site)",
+        lambda r: len(states(r, "push")),
+        1,
+        2,
+    ),
+    (TRANSFERS, "push", "name, site", "return", lambda r: len(states(r, "push")), 1, 0),
+    (
+        TRANSFERS,
+        "call_off",
+        "move",
+        "self.push('w', self.grid.sites['a'])",
+        lambda r: len(states(r, "push")),
+        1,
+        2,
+    ),
+    (
+        TRANSFERS,
+        "carry",
+        "move, kind, reservation",
+        "move.file = 'all'",
+        lambda r: "all" in r.table("transfers")["file"],
+        False,
+        True,
+    ),
+    (
+        CATALOGUE,
+        "add_files",
+        "uses",
+        "self.grid.deadlines[-1] = 50",
+        lambda r: column(r, "deadline")[1],
+        100,
+        50,
+    ),
+    (
+        BROKER,
+        "add_job",
+        "row",
+        "self.grid.deadlines[row] = 50",
+        lambda r: column(r, "deadline")[1],
+        100,
+        50,
+    ),
+    (DATA, "reading_time", "job, site", "return 0.0", lambda r: starts(r)[0], 16, 8),
+]
+
+
+@pytest.mark.parametrize("case", MEDDLED, ids=lambda case: case[1])
+def test_an_override_acts_when_a_run_is_changed(case):
+    base, hook, arguments, action, look, usual, changed = case
+    call = f"return super().{hook}({arguments.replace('=None', '')})"
+    name = own(base, f"def {hook}(self, {arguments}):", f"    {action}", f"    {call}")
+    sites, files = {"a": {"cores": 2}, "s": {}}, FILES | {"w": (1, "s")}
+    grid = [task(files="xy")], sites, WIRE, files, [meddle]
+    more = {"data__storages__a__read_speed": 1}
+    assert look(on_grid(*grid, more)) == usual
+    assert look(on_grid(*grid, more | {f"grid.{KEYS[base]}": name})) == changed
+
+
+def test_the_reference_names_no_hook_that_is_not_overridden_here():
+    section = (ROOT / "docs" / "reference.md").read_text().split("\n## grid\n")[1].split("\n## ")[0]
+    tried = {*re.findall(r"def (\w+)", " ".join(each[1] for each in HOOKS))}
+    tried |= {case[1] for case in MEDDLED} | {"build_grid"}
+    assert set(re.findall(r"\| `(?:async )?(\w+)\(", section)) <= tried
 
 
 def test_a_scheduler_can_add_to_the_grid_that_it_builds():

@@ -1,14 +1,15 @@
 """What holds in any grid, under failures, delays, reservations, requests and output."""
 
 import json
+from collections import Counter
 from math import inf
 
 import pytest
 import usim
-from grid_support import MODELS, links, task
+from grid_support import MODELS, links, on_grid, task
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import scenario, write
+from support import EPOCH, scenario, starts, write
 
 import lapis_sim
 from lapis_sim.grid import algorithms, replication
@@ -126,3 +127,56 @@ def test_no_job_is_late_or_lost_and_nothing_is_overbooked_or_left(model, draw):
     assert not [part for part in held if part.job]
     if result.table("transfers").filter(kind="stage", state="unfinished").is_empty():
         assert all(part.end == inf for part in held)
+
+
+def covers(window, second):
+    since = second - window["start"]
+    return since >= 0 and since % window["every"] < window["duration"]
+
+
+def starts_second_by_second(jobs, down, held):
+    """Each job takes its first place on 4 cores. Ann may use the reservation."""
+    used, by_ann, found = Counter(), Counter(), []
+    for each in jobs:
+        submit, run, cores = each["QDate"] - EPOCH, each["RequestWalltime"], each["RequestCpus"]
+        as_guest = cores * (each["Owner"] == "ann")
+
+        def fits(second, cores=cores, as_guest=as_guest):
+            kept = max(held["cores"] - by_ann[second] - as_guest, 0) * covers(held, second)
+            return used[second] + cores + kept <= 4 and not covers(down, second)
+
+        places = range(submit, submit + each["RelativeDeadline"] - run + 1)
+        start = next((t for t in places if all(map(fits, range(t, t + run)))), None)
+        for second in range(start, start + run) if start is not None else ():
+            used[second] += cores
+            by_ann[second] += as_guest
+        found.append(start)
+    return found
+
+
+@settings(max_examples=max(settings().max_examples // 3, 5))
+@given(st.randoms(use_true_random=True))
+def test_jobs_start_where_a_search_of_every_second_puts_them(draw):
+    jobs = [
+        task(
+            submit,
+            draw.randint(1, 25),
+            draw.randint(20, 200),
+            cores=draw.randint(1, 4),
+            Owner=draw.choice(["ann", "bob"]),
+        )
+        for submit in [0, *sorted(draw.sample(range(1, 150), 20))]
+    ]
+    down, held = (
+        {
+            "start": draw.randint(1, 60),
+            "duration": draw.randint(1, 25),
+            "every": draw.choice([40, 60, 120]),
+        }
+        for _ in range(2)
+    )
+    held |= {"cores": draw.randint(1, 4), "users": ["ann"]}
+    result = on_grid(
+        jobs, {"a": {"cores": 4}}, more={"pools__a__downtimes": [down], "reservations": [held]}
+    )
+    assert starts(result) == starts_second_by_second(jobs, down, held)

@@ -76,7 +76,7 @@ def _record_transfers(grid: GridWithAdmission) -> None:
 
 
 def _report_input(grid: GridWithAdmission) -> None:
-    """What the trace and the scenario left open."""
+    """What the trace and the scenario left open, or stated in vain."""
     recorder, trace, catalogue = grid.context.recorder, grid.context.trace, grid.catalogue
     if unknown := list(catalogue.unknown):
         hint = f" ({suggest(unknown[0], grid.settings.files)})" if grid.settings.files else ""
@@ -86,6 +86,13 @@ def _report_input(grid: GridWithAdmission) -> None:
         )
     if catalogue.sizeless:
         recorder.warnings.append(f"nothing states the size of {_some(catalogue.sizeless)}")
+    for name, site in grid.settings.sites.items():
+        if site.algorithm and not grid.sites[name].nodes:
+            recorder.warnings.append(f"grid.sites.{name}.algorithm has no effect: it has no drones")
+        if site.speed not in (None, 1) and all(
+            node.drone.pool_name != name for node in grid.sites[name].nodes
+        ):
+            recorder.warnings.append(f"grid.sites.{name}.speed has no effect without `cores`")
     assumptions = recorder.assumptions
     assumptions["files_placed_by_chance"] = len(catalogue.scattered)
     assumptions["jobs_with_output_of_no_size"] = trace.numbers.get("output", array("d")).count(0)

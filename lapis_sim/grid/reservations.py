@@ -88,7 +88,7 @@ class ReservationService(SynchronousService):
             raise PolicyError(f"a reservation that is {reservation.state} cannot be {action}")
 
     def hand_on(self, reservation: Reservation) -> None:
-        """Give the parts of one that is withdrawn to its `heir`, which releases them in turn."""
+        # For the admission alone: other jobs may need the files of one that is withdrawn.
         reservation.heir = Reservation(reservation.parts, reservation.holder, "committed")
         reservation.parts = []
         self._open[reservation.heir] = None

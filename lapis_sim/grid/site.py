@@ -90,8 +90,16 @@ class Site:
 
     def clear(self, size: float, purpose: str) -> None:
         """Evict copies, so that reserved room is really there."""
-        if not self.store.make_room(size):
-            raise PolicyError(f"the storage reserved at {self.name} for {purpose} is not there")
+        store = self.store
+        if store.make_room(size):
+            return
+        # A reservation goes before a policy that would keep a copy for good.
+        for file in [file for file in store.files.values() if not file.pins]:
+            store.remove(file)
+            store.evictions += 1
+            if store.make_room(size):
+                return
+        raise PolicyError(f"the storage reserved at {self.name} for {purpose} is not there")
 
     def occupy(self, size: float) -> None:
         """Fill reserved room with what is no input file, or with a negative size empty it."""

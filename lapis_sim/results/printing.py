@@ -56,6 +56,11 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         late = f"{summary['deadline_misses']:,} admitted jobs late"
         rows.append(("Deadlines", f"{summary['satisfiability']:.1%} met, {late}; {moved}"))
         rows += [("Refused", f"{count:,}: {cause}") for cause, count in summary["refusals"].items()]
+    if lost := summary.get("reservations_lost"):
+        refused = summary["jobs_refused_after_admission"]
+        rows.append(("Replanned", f"{lost:,} times; {refused:,} admitted jobs were then refused"))
+    if requests := summary.get("transfer_requests"):
+        rows.append(("Transfers", ", ".join(f"{n:,} {state}" for state, n in requests.items())))
     if summary["boot_failures"]:
         rows.append(("Boots", f"{summary['boot_failures']:,} failed"))
     if summary["requeues"]:
