@@ -40,6 +40,10 @@ class Zone:
         self.speed, self.timetable = speed, timetable
         self.meets: Memo[Wish, bool] = Memo(lambda wish: wish.is_met(partitions, features))
 
+    def suits(self, wish: Wish | None, speed: float) -> bool:
+        """Closures aside, for a job that is planned with no drone slower than `speed`."""
+        return self.speed >= speed and (wish is None or self.meets[wish])
+
     def spare(
         self,
         job: Job,
@@ -49,7 +53,7 @@ class Zone:
         binding_only: bool = False,
     ) -> float:
         """The cores of such a drone that the job may have from `start` on; see `Parts.spare`."""
-        if self.speed < speed or (job.conditions and not self.meets[job.conditions.wish]):
+        if not self.suits(job.conditions and job.conditions.wish, speed):
             return 0
         if self.timetable is None:
             return inf

@@ -3,7 +3,6 @@
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from copy import copy
 from functools import partial
 from heapq import merge
 from itertools import groupby
@@ -30,9 +29,10 @@ from lapis_sim.parts.placement.pieces import (
     placed,
     shares_of,
 )
+from lapis_sim.parts.placement.wishes import Wish
 from lapis_sim.parts.zones import Zone
 from lapis_sim.pools.drone import Drone
-from lapis_sim.support.memo import Bounded, Memo
+from lapis_sim.support.memo import Memo
 
 #: In place of the speed of a job's slowest drone: each drone's own
 _OWN = 0.0
@@ -66,6 +66,18 @@ class _Kinds(Matchmaker):
         return kind
 
 
+def _view_for(key: tuple[Wish | None, float, int | None]) -> JobView:
+    """Admits the drones that suit a wish and a speed, less those that a section has claimed."""
+    wish, speed, section = key
+    return JobView(
+        Memo(lambda kind: section not in kind[1:] and (not kind[0] or kind[0].suits(wish, speed)))
+    )
+
+
+def _wish_of(job: Job) -> Wish | None:
+    return job.conditions.wish if job.conditions else None
+
+
 class DroneCalendar(Calendar):
     """Beside the profile of all cores, one for each drone.
 
@@ -93,7 +105,7 @@ class DroneCalendar(Calendar):
         #: By section and speed: for what demand and wish, and the outlook
         self._outlooks: dict[tuple[int, float], tuple[Any, Outlook]] = {}
         self.open = OpenDrones(_Kinds(parts, self._claims))
-        self._views: Bounded[Any, JobView] = Bounded(1 << 12)
+        self._views = Memo(_view_for, 1 << 12)
         self.is_uniform = is_uniform or parts is None
         self._profiles: dict[Drone, DroneProfile] = {}
         #: How many reservations each drone has. Those with any are not among the open ones.
@@ -216,6 +228,9 @@ class DroneCalendar(Calendar):
                 room = job.usable(int(min(room, spare / demand.piece.cores)))
         return room
 
+    def _suits(self, wish: Wish | None, speed: float, drone: Drone) -> bool:
+        return self._parts is None or self._parts.zone(drone).suits(wish, speed)
+
     def _spare(
         self, job: Job, start: float, speed: float, zone: Zone, drone: Drone | None = None
     ) -> float:
@@ -232,18 +247,13 @@ class DroneCalendar(Calendar):
 
     def _view(self, job: Job, start: float, speed: float) -> JobView:
         """Admits the open drones that the job may have, less those of the claim in force."""
-        section = self._section
-        key = job.conditions and job.conditions.wish, speed, section
-        if not self._closed and (view := self._views.get(key)):
+        view = self._views[_wish_of(job), speed, self._section]
+        if not self._closed:
             return view
-        job = copy(job)  # the view outlasts its conditions
-
-        def admits(kind: tuple[Any, ...]) -> bool:
-            zone, *claims = kind
-            return section not in claims and (not zone or self._spare(job, start, speed, zone) > 0)
-
-        view = JobView(Memo(admits))
-        return view if self._closed else self._views.remember(key, view)
+        admits = view.admits
+        return JobView(
+            Memo(lambda kind: admits[kind] and self._spare(job, start, speed, kind[0]) > 0)
+        )
 
     def _reserved_with(self, cores: int, start: float, end: float) -> list[Drone]:
         """The drones with reservations and so many free cores, less some that have no room."""
@@ -341,7 +351,7 @@ class DroneCalendar(Calendar):
         """Drone by drone, which is the shorter way if they are fewer than the reservations."""
         demand, found = self._packing.demand(job), None
         for drone in in_pool_order(drones):
-            if self._parts is None or self._spare(job, after, speed, self._parts.zone(drone)):
+            if self._suits(_wish_of(job), speed, drone):
                 duration = job.estimate / drone.speed
                 start = self._profiles[drone].first_fit(demand, duration, after, before)
                 if start < before:
@@ -439,22 +449,25 @@ class DroneCalendar(Calendar):
     def _search_for_head(
         self, head: Job, now: float, before: float, speed: float
     ) -> Division | None:
-        if not (self._closed or self._reserved):
+        if not self._reserved:
             found = self._outlook(head, speed).first(head, now)
-            if found is None or found[0] > now:
-                return found if found and found[0] < before else None
+            if found is None or found[0] >= before:
+                return None
+            if found[0] > now and not (self._closed and self._meets_closure(head, found[0])):
+                return found
         return self._search(head, now, before, speed, self._profiles)
 
+    def _meets_closure(self, job: Job, start: float) -> bool:
+        """Whether it might, on some drone."""
+        end = start + job.estimate / min(self._speeds)
+        return any(next(closure.windows(start, end), None) for closure in self._closed)
+
     def _outlook(self, head: Job, speed: float) -> Outlook:
-        demand, parts, key = self._packing.demand(head), self._parts, (section_of(head), speed)
-        asked = demand, head.conditions and head.conditions.wish
+        key = section_of(head), speed
+        asked = demand, wish = self._packing.demand(head), _wish_of(head)
         if key not in self._outlooks or self._outlooks[key][0] != asked:
-            head = copy(head)  # the outlook outlasts its conditions
-
-            def admits(drone: Drone) -> bool:
-                return parts is None or self._spare(head, 0.0, speed, parts.zone(drone)) > 0
-
-            self._outlooks[key] = asked, Outlook(demand, admits, self._profiles, self._ends)
+            suits = partial(self._suits, wish, speed)
+            self._outlooks[key] = asked, Outlook(demand, suits, self._profiles, self._ends)
         return self._outlooks[key][1]
 
     def _claim_for(self, head: Job, section: int, start: float, pieces: dict[Drone, int]) -> _Claim:
@@ -475,18 +488,18 @@ class DroneCalendar(Calendar):
 
     def most_memory(self, job: Job) -> tuple[float, float]:
         claim = self._claim
-        if claim is None or self._reserved or self._closed:
+        if claim is None or self._reserved:
             return inf, inf
-        demand, view = self._packing.demand(job), self._view(job, 0.0, _OWN)
-        short = long = self.open.most_memory(demand.cores, demand.named, view)
-        cores, named, head = demand.cores, demand.named, claim.booking
-        for drone in [d for d in claim.drones if d.free_cores >= cores and d.free_memory > long]:
-            if not named or drone.has_named(named):
-                short = max(short, drone.free_memory)
-                if (share := head.shares[drone]).cores + cores <= drone.cores:
-                    left = self._profiles[drone].at(head.start) - self._packing.pack(share)
-                    beside = self._packing.memory_beside(demand, left)
-                    long = max(long, min(beside, drone.free_memory))
+        demand, wish, head = self._packing.demand(job), _wish_of(job), claim.booking
+        cores, named, most = demand.cores, demand.named, self.open.most_memory
+        short = long = most(cores, named, self._views[wish, _OWN, None])
+        if short > -inf:
+            long = most(cores, named, self._views[wish, _OWN, self._section])
+        for drone in claim.shared if long < short else ():
+            if drone.free_cores >= cores and drone.free_memory > long and drone.has_named(named):
+                left = self._profiles[drone].at(head.start) - self._packing.pack(head.shares[drone])
+                long = max(long, min(self._packing.memory_beside(demand, left), drone.free_memory))
+        long = min(long, short)
         if job.pieces > 1:  # a little too much, so that rounding hides no job
             return (short / demand.least + 1) * job.pieces, (long / demand.least + 1) * job.pieces
         return short, long

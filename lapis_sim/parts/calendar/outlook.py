@@ -18,7 +18,7 @@ _Rise = tuple[float, int, int, int, Drone]
 
 
 class Outlook:
-    """For one demand, in a calendar without reservations and closures, where room only rises.
+    """For one demand, with no reservations and closures left aside, so that room only rises.
 
     It looks at a drone when that changes, or has a job that ends by the start found so far.
 
