@@ -1,11 +1,11 @@
 """A calendar that tells drones apart: by what they hold, their speeds, zones and closures."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from heapq import merge
-from itertools import groupby
+from itertools import groupby, islice
 from math import inf
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -323,7 +323,7 @@ class DroneCalendar(Calendar):
         ):
             return self._on_one_of(usable, job, after, before, speed)
         claimed = self._claim.pieces if self._claim else ()
-        for end, _, booking in self._gains(after):
+        for end, _, booking in self._gains(job, after, usable):
             if end > start and total >= job.pieces:
                 # A room that was found for an earlier start may now run into a reservation.
                 for drone in [
@@ -358,10 +358,18 @@ class DroneCalendar(Calendar):
                     before, found = start, (start, {drone: 1})
         return found
 
-    def _gains(self, after: float) -> Iterator[tuple[float, int, Booking]]:
-        """The times at which drones may gain room, in order, and at last infinity."""
+    def _gains(
+        self, job: Job, after: float, usable: Collection[Drone]
+    ) -> Iterator[tuple[float, int, Booking]]:
+        """The times at which drones may gain room for the job, in order, and at last infinity."""
         if not self._closed:
-            yield from self._ends
+            passed = 0
+            if len(self.starts) > len(usable):
+                # Rather than at each end before there are enough cores, look at each drone once.
+                soonest = self.cores.earliest(job.cores, job.estimate / self.top_speed, after)
+                passed = bisect_right(self._ends, (soonest, inf))
+                yield soonest, 0, Booking(0, 0, 0, usable)
+            yield from islice(self._ends, passed, None)
         else:
             last = horizon(self._closed, max(after, self._ends[-1][0]) if self._ends else after)
             reopenings = [_reopenings(*closed, after, last) for closed in self._closed.items()]

@@ -30,9 +30,11 @@ def of_a_start(scheduler: JobScheduler, waiting: int) -> float:
         return 200 + 1.4 * seen
     if isinstance(scheduler, HTCondorScheduler):
         return 50 + 0.6 * seen
-    if not isinstance(scheduler, BackfillScheduler) or isinstance(scheduler, FcfsScheduler):
+    if not isinstance(scheduler, BackfillScheduler):
         return 30
     by_drones = len(scheduler.context.offer.drones) > 1
+    if isinstance(scheduler, FcfsScheduler):
+        return 90 if by_drones else 30
     if isinstance(scheduler, ConservativeScheduler):
-        return 20 + waiting * (100 if by_drones else 3)
-    return 50 + 2 * seen if by_drones else 12 + 0.05 * seen
+        return 20 + waiting * (20 if by_drones else 3)
+    return 100 + 0.3 * seen if by_drones else 12 + 0.05 * seen
