@@ -15,7 +15,9 @@ def _run(bench, shape, jobs):
 def _time(bench, case, shape, jobs, most):
     taken = _run(bench, shape, jobs)
     bench.report_time(case, taken, most)
-    bench.report("... over a tenth of the jobs", taken.y / _run(bench, shape, jobs // 10).y, "x", 15)
+    bench.report(
+        "... over a tenth of the jobs", taken.y / _run(bench, shape, jobs // 10).y, "x", 15
+    )
 
 
 def gpu_nodes(bench):
