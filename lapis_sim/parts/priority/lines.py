@@ -19,9 +19,9 @@ from lapis_sim.parts.limits import Needs, blocking
 #: The priorities of jobs at a time
 Priorities = Callable[[Sequence[Job], float], Sequence[float]]
 #: Beyond this many jobs, it pays to look for those that are alike.
-LONG_LINE = 50
+LONG_LINE = 100
 
-_cores, _order = attrgetter("cores"), attrgetter("order")
+_order = attrgetter("order")
 _request = attrgetter("cores", "memory", "disk", "named", "pieces", "conditions")
 
 
@@ -75,8 +75,10 @@ class _Batch(list[Job]):
     key: Hashable
 
 
-class ResortedLine(Collection[Job]):
+class ResortedLine(dict[Job, None]):
     """For priorities that change: it is sorted anew for each pass, by the first job of each batch.
+
+    Its keys are in order of arrival, but a loop over it is in order of priority.
 
     :param inputs: all that a job's priority depends on, where that is known
     """
@@ -85,7 +87,6 @@ class ResortedLine(Collection[Job]):
         self, priorities: Priorities, inputs: Callable[[Job], Hashable] | None = None
     ) -> None:
         self._priorities, self._inputs = priorities, inputs
-        self._arrived: dict[Job, None] = {}
         #: In order: the first job of each batch, and the jobs that are in none
         self.firsts: list[Job] = []
         #: Theirs, as of the last `refresh`
@@ -95,18 +96,10 @@ class ResortedLine(Collection[Job]):
         #: The jobs that join a batch at the next `refresh`, with its key. They end `firsts`.
         self._joining: dict[Job, Hashable] = {}
 
-    def __len__(self) -> int:
-        return len(self._arrived)
-
-    def __contains__(self, job: object) -> bool:
-        return job in self._arrived
-
     def __iter__(self) -> Iterator[Job]:
-        return self.batches(self.firsts, bool) if self._batches else iter(self.firsts)
-
-    @property
-    def has_batches(self) -> bool:
-        return len(self.firsts) < len(self._arrived)
+        if len(self.firsts) == len(self):
+            return iter(self.firsts)
+        return self.batches(self.firsts, bool)
 
     def batches(self, firsts: Iterable[Job], goes_on: Callable[[Job], bool]) -> Iterator[Job]:
         """Those of some `firsts`, in order. Each ends at the job after which it does not go on.
@@ -137,14 +130,14 @@ class ResortedLine(Collection[Job]):
         return -self._scores.get(batch[0] if batch else job, -inf), job.order
 
     def add(self, job: Job) -> None:
-        self._arrived[job] = None
+        self[job] = None
         self._scores.pop(job, None)
         self.firsts.append(job)
-        if self._inputs is not None and (self._joining or len(self._arrived) > LONG_LINE):
+        if self._inputs is not None and (self._joining or len(self) > LONG_LINE):
             self._joining[job] = self._inputs(job), _request(job)
 
     def drop(self, job: Job) -> None:
-        del self._arrived[job]
+        del self[job]
         if (batch := self._batch_of.pop(job, None)) is None:
             self._joining.pop(job, None)
             return self.firsts.remove(job)
@@ -161,9 +154,9 @@ class ResortedLine(Collection[Job]):
         """:param is_compared: whether `place` must sort its jobs with those of other lines"""
         if self._joining:
             self._join_batches()
-        if len(self._arrived) > 1 or (self._arrived and (is_compared or self._batches)):
-            jobs = sorted(self.firsts, key=_order) if self._batches else list(self._arrived)
-            self._scores = dict(zip(jobs, self._priorities(jobs, now), strict=True))
+        if len(self) > 1 or (self and (is_compared or self._batches)):
+            jobs = sorted(self.firsts, key=_order) if self._batches else list(self.keys())
+            self._scores = dict(zip(jobs, self._priorities(jobs, now)))  # noqa: B905 - for speed
             # A reversed sort keeps equal jobs in their order, too.
             jobs.sort(key=self._scores.__getitem__, reverse=True)
             self.firsts = jobs
@@ -182,9 +175,8 @@ class ResortedLine(Collection[Job]):
 
 class LimitedLine(ResortedLine):
     def __iter__(self) -> Iterator[Job]:
-        if self._batches:
-            return self.batches(filter(is_within_limits, self.firsts), bool)
-        return filter(is_within_limits, self.firsts)
+        firsts = filter(is_within_limits, self.firsts)
+        return firsts if len(self.firsts) == len(self) else self.batches(firsts, bool)
 
 
 def is_within_limits(job: Job) -> bool:
@@ -211,12 +203,13 @@ class Lines(dict[int, Line]):
         for line in self.values():
             line.refresh(now, several)
 
-    def fewest_cores(self) -> int:
-        """Of any job; 0 if there is none."""
-        jobs = (
-            line.firsts if isinstance(line, ResortedLine) else line.places for line in self.values()
-        )
-        return min(map(_cores, chain.from_iterable(jobs)), default=0)
+    def has_job_within(self, cores: float) -> bool:
+        """Whether any job asks for no more."""
+        for line in self.values():
+            for job in line.firsts if isinstance(line, ResortedLine) else line.places:
+                if job.cores <= cores:
+                    return True
+        return False
 
     def place(self, job: Job) -> tuple[float, int]:
         """Sorts jobs of all lines. One that came since the last `refresh` may go last."""

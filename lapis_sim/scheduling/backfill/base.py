@@ -266,10 +266,9 @@ class BackfillScheduler(JobScheduler):
         plan = self._plan or self.plan
         if self._due and self._due[0][0] <= self._clock.time:
             self._correct_estimates(plan)
-        if self._lines is not None:
-            fewest = self._lines.fewest_cores() if only_to_start else 0
-            if fewest <= plan.cores.steps[0]:
-                self._lines.refresh(self._clock.time)
+        lines = self._lines
+        if lines is not None and (not only_to_start or lines.has_job_within(plan.cores.steps[0])):
+            lines.refresh(self._clock.time)
         if self.interval and self._any_arrival_counts and self._waiting:
             self.request_pass()  # by the next cycle, time alone may have changed the choice
         return plan

@@ -105,16 +105,19 @@ class EasyScheduler(BackfillScheduler):
             behind = others if self.depth == inf else others[: int(self.depth)]
         elif len(line) > LONG_QUEUE // 2 and (lanes := self._lanes_of(line, section_of(front[0]))):
             return lanes.candidates(gap)
+        elif isinstance(line, ResortedLine) and len(line) > LONG_QUEUE and self._tries_batches():
+            return batch_candidates(line, front[0], self.plan, gap)
         if self._lanes:
             self._lanes.pop(section_of(front[0]), None)
         free = gap.free
-        is_batched = behind is line and not (self._reorders or self._own_match or self._tied)
-        if is_batched and isinstance(line, ResortedLine) and line.has_batches:
-            return batch_candidates(line, front[0], self.plan, gap)
         jobs = [job for job in behind if job.cores <= free]
         if self._reorders and len(jobs) > 1:
             jobs.sort(key=self.scan_key)
         return jobs
+
+    def _tries_batches(self) -> bool:
+        """Whether jobs are tried in the line's order, and one's failure speaks for its likes."""
+        return not (self._reorders or self._own_match or self._tied)
 
     def _in_the_way(self, job: Job, head: Job) -> Hindrance:
         booking = self.plan.earliest(head, self.now)

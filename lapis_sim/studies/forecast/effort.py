@@ -32,9 +32,9 @@ def of_a_start(scheduler: JobScheduler, waiting: int) -> float:
         return 50 + 0.6 * seen
     if not isinstance(scheduler, BackfillScheduler):
         return 30
-    by_drones = len(scheduler.context.offer.drones) > 1
+    drones = len(scheduler.context.offer.drones)
     if isinstance(scheduler, FcfsScheduler):
-        return 90 if by_drones else 30
+        return 90 if drones > 1 else 30
     if isinstance(scheduler, ConservativeScheduler):
-        return 20 + waiting * (20 if by_drones else 3)
-    return 100 + 0.3 * seen if by_drones else 12 + 0.05 * seen
+        return 20 + waiting * max(drones / 5, 3)
+    return 100 + 0.3 * seen if drones > 1 else 12 + 0.05 * seen
