@@ -200,6 +200,8 @@ class Drone(Capacity):
         return own if hasattr(own, "cached_data") else self.context.connection
 
     def announce_hooks(self) -> None:
+        if self.connection is not None and hasattr(self.connection, "cached_data"):
+            self.context.looks_up_by_hook = True
         if not (own := self.scheduler.own_hooks_of(self)):
             return
         self.own_hooks, context = own, self.context
