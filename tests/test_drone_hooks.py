@@ -486,3 +486,19 @@ def test_a_busy_start_goes_through_the_hooks(name):
     assert seen == ["1", "2"]
     assert result.jobs.equals(plain.jobs)
     assert column(result, "finish_time")[0] == 400
+
+
+def test_a_grids_drones_go_through_the_hooks():
+    class Staging(Late):
+        async def _run_job(self, job, kill):
+            await (usim.time + 30)
+            await super()._run_job(job, kill)
+
+    def in_grid(kind):
+        grid, pools = {"sites": {"a": {"cores": 1}}}, {"a": {"drone_class": named(kind)}}
+        return lapis_sim.run(scenario([job(), job(600)], None, "grid", grid=grid, pools=pools))
+
+    assert in_grid(SameDrone).jobs.equals(in_grid(Drone).jobs)
+    late = in_grid(Staging)
+    assert starts(late) == [None, 630]
+    assert lapis_sim.check(late) == ["job 2 runs outside any reservation of cores"]

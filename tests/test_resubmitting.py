@@ -184,3 +184,13 @@ def test_a_job_that_is_put_or_queued_directly_gets_a_row_too():
 def test_what_is_no_new_job_is_refused(jobs, cause):
     with pytest.raises(InputError, match=cause):
         simulate([job()], [machine()], processes=feeding(*jobs))
+
+
+def test_a_job_that_was_failed_is_resubmitted_in_a_grid_too():
+    async def fail(simulator):
+        await (usim.time + 40)
+        simulator.fail("1")
+
+    own, grid = retrying(find_scheduler("grid"), 10), {"sites": {"a": {"cores": 1}}}
+    result = simulate([job()], None, own, grid=grid, processes=[fail])
+    assert result.jobs.select("starting_time", "final_state").rows() == [(50, "completed")]

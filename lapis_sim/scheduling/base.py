@@ -11,11 +11,7 @@ import usim
 from lapis_sim.engine.clock import PROCESS
 from lapis_sim.matching.wrapped import unwrapped, value_of
 from lapis_sim.model.job import (
-    COMPLETED,
-    EVICTED,
-    KILLED,
     STARTING,
-    UNFINISHED,
     WAITING,
     Job,
 )
@@ -28,11 +24,10 @@ from lapis_sim.parts.settings import PartSettings
 from lapis_sim.pools.drone import Drone
 from lapis_sim.running.arrivals import Arrivals
 from lapis_sim.running.context import Context
-from lapis_sim.running.life_cycle import OpenKill
 from lapis_sim.scheduling import validation
+from lapis_sim.scheduling.endings import Endings
 from lapis_sim.scheduling.hooks import built_in, has_own, own_hooks
 from lapis_sim.scheduling.own_match import REFUSALS, among_the_willing, match_by_hook
-from lapis_sim.scheduling.queueing import Queueing
 from lapis_sim.settings.functions import Function
 from lapis_sim.settings.typed import Count, Number, Seconds
 from lapis_sim.support.errors import InputError, PolicyError
@@ -49,7 +44,7 @@ class Hindrance(NamedTuple):
 
 
 @built_in
-class JobScheduler(Queueing):
+class JobScheduler(Endings):
     """Keeps the queue and the drones, and validates and carries out a policy's decisions.
 
     A policy overrides `schedule` or `make_pass`, and calls `start` for each job that should run.
@@ -73,10 +68,7 @@ class JobScheduler(Queueing):
         "_ad_attributes",
         "_drones",
         "_own_execution",
-        "_own_finish",
         "_own_match",
-        "_resubmits",
-        "_resubmitted",
         "_tied",
     )
     #: Whether jobs keep clear of the end of a drone's life, where that is known
@@ -106,7 +98,7 @@ class JobScheduler(Queueing):
         super().__init__(interval, estimates, score, score_parameters)
         self.max_requeues = max_requeues
         self._resubmits = resubmits or 0
-        self._resubmitted: Counter[int] = Counter()
+        self._resubmitted = Counter()
         self.arrivals = job_queue if isinstance(job_queue, usim.Queue) else Arrivals()
         self._drones: dict[Drone, None] = {}
         self._ad_attributes: Attributes | None = None
@@ -395,51 +387,6 @@ class JobScheduler(Queueing):
     def _check(self, job: Job, fault: str | None) -> None:
         if fault:
             self._refuse(job, "started", fault)
-
-    # Ends
-
-    def on_drones_freed(self, job: Job) -> object:
-        """For policies that plan: the job holds no resources any more."""
-        return None
-
-    def job_left(self, job: Job) -> None:
-        """A drone has let go of the job."""
-        if job.conditions is not None:
-            limits.count(job.conditions.needs, -1)
-        self.on_drones_freed(job)
-        if self._estimator is not None and job.state in (COMPLETED, KILLED):
-            self._estimator.learn(job)
-        if job.state is STARTING:
-            self._add(job)
-        elif self._own_finish:
-            kill = self._open_kill(job)
-            self.context.run_hook(self._finish_by_hook, job, kill)
-            if kill is not None:
-                self._life.await_verdict(kill)
-        elif job.state is EVICTED:
-            self.enqueue(job)
-        if self._waiting or self._own_pass:
-            self.request_pass()
-
-    async def job_finished(self, job: Job) -> None:
-        """A job completed, or was killed, removed or evicted. This requeues an evicted one.
-
-        A killed job is queued again too, as often as `resubmits` says.
-        """
-        if job.state is EVICTED:
-            self.enqueue(job)
-        elif self._open_kill(job) and self._resubmitted[job.row] < self._resubmits:
-            self._resubmitted[job.row] += 1
-            self.enqueue(job)
-
-    async def _finish_by_hook(self, job: Job, kill: OpenKill | None) -> None:
-        order = job.order
-        await self.job_finished(job)
-        if kill is not None and kill is self._open_kill(job):
-            self._life.confirm_kill(kill)
-            (self._life.open_kills or {}).pop(job)
-        if job.state is EVICTED and job.order == order:
-            self._life.end(job, UNFINISHED, "evicted; job_finished did not requeue it")
 
     def finish_run(self, end: float) -> None:
         """The run is over, at the time `end`: the place to add to `context.recorder`."""
