@@ -250,6 +250,8 @@ def test_on_a_real_log_it_beats_the_limits():
 
 def test_a_limit_that_nobody_typed_is_like_other_such_limits():
     """An export has the run time in place of a limit that was missing."""
-    past = sorted([*history(*[60] * 30, limit=1200), *((n, 0, n, 4, n, 1) for n in (71, 83, 97))])
+    past = sorted(
+        [*history(*[60] * 30, limit=1200), *((40 * n, 0, n, 4, n, 1) for n in range(601, 611))]
+    )
     queue = [(NOW, 0, 1201, 4, 1201, 1), (NOW, 1201, 5, 4, 1000, 2)]
     assert forecast(log([*past, *queue]), NOW).jobs["start"][0] == 1201

@@ -25,8 +25,8 @@ _OWN, _OTHERS = 100, 200
 _HALF_AFTER = 8
 #: What is left of that weight with another limit, size or name
 _OTHER_LIMIT, _OTHER_SIZE, _OTHER_NAME = 0.2, 0.5, 0.3
-#: How near a typed limit is to a computed one
-_OTHER_MAKER = 1e-5
+#: What is left of any weight if only one of the two limits was typed, and closer jobs exist
+_OTHER_MAKER = 0.01
 #: The weight of everybody's jobs together, and that of any time up to the limit
 _OF_OTHERS, _OF_ANY = 0.5, 0.02
 #: The chance that a job is as short or as long as its likes in the same draw
@@ -60,9 +60,9 @@ def _nearness(one: float, other: float) -> float:
     return 1.0 if one == other else min(one, other) / max(one, other) or 0.1
 
 
-def _of_limits(one: float, other: float) -> float:
-    """People type whole minutes. Other limits were computed, or raised to the run time."""
-    return _nearness(one, other) if (one % 60 > 0) == (other % 60 > 0) else _OTHER_MAKER
+def _is_typed(kind: _Kind) -> bool:
+    """People mostly type whole minutes. Other limits were computed, or raised to the run time."""
+    return not kind.limit % 60
 
 
 def _scaled(time: float, lender: _Kind, limit: float) -> float:
@@ -97,20 +97,25 @@ class LikeJobs:
         for age, (lender, time) in enumerate(self._own[kind.owner]):
             weight = _HALF_AFTER / (age + _HALF_AFTER)
             if lender.limit != limit:
-                weight *= _OTHER_LIMIT * _of_limits(lender.limit, limit) ** 0.5
+                weight *= _OTHER_LIMIT * _nearness(lender.limit, limit) ** 0.5
             if lender.cores != cores:
                 weight *= _OTHER_SIZE * _nearness(lender.cores, cores) ** 0.25
             weight *= 1 if lender.name == name else _OTHER_NAME
-            weighed.append((_scaled(time, lender, limit), weight))
+            weighed.append((lender, time, weight))
         weights = [
-            _of_limits(lender.limit, limit) * _nearness(lender.cores, cores) ** 0.5
+            _nearness(lender.limit, limit) * _nearness(lender.cores, cores) ** 0.5
             for lender, _ in self._all
         ]
         scale = _OF_OTHERS / (sum(weights) or 1)
         for (lender, time), weight in zip(self._all, weights, strict=True):
-            weighed.append((_scaled(time, lender, limit), weight * scale))
-        weighed.sort()
-        return _Times([t for t, _ in weighed], [0.0, *accumulate(w for _, w in weighed)])
+            weighed.append((lender, time, weight * scale))
+        is_like = [_is_typed(lender) == _is_typed(kind) for lender, _, _ in weighed]
+        left = _OTHER_MAKER if any(is_like) else 1.0
+        runs = sorted(
+            (_scaled(time, lender, limit), weight if like else weight * left)
+            for (lender, time, weight), like in zip(weighed, is_like, strict=True)
+        )
+        return _Times([time for time, _ in runs], [0.0, *accumulate(w for _, w in runs)])
 
     def draw(self, trace: Trace, random: "Random") -> list[int]:
         """Gives each job without a run time one that is longer than it has run. Returns them."""
