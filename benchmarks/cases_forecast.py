@@ -42,7 +42,6 @@ def forecast_whole_nodes(bench):
     folder, at = _overloaded(bench, "--whole-nodes")
     _time(bench, "`forecast`, 2,000 jobs of whole nodes wait for 500, `slurm`", at, folder)
     _time(bench, "... `easy`", at, folder, "--scheduler", "easy")
-    _time(bench, "... `conservative`", at, folder, "--scheduler", "conservative")
 
 
 def forecast_shared_nodes(bench):

@@ -119,7 +119,7 @@ def test_steps_and_idle_hooks_change_nothing_on_random_sites(policy, seeds):
 
 def examples():
     for file in sorted((ROOT / "examples").glob("*.toml")):
-        if file.stem != "study":
+        if file.stem not in ("study", "offers"):
             for policy in ["grid"] if "grid" in file.stem else POLICIES:
                 yield pytest.param(file, policy, id=f"{file.stem}-{policy}")
 

@@ -324,9 +324,9 @@ def test_only_limits_that_are_set_bring_a_warning_if_not_enforced(jobs, warns):
     assert any("do not hold" in each for each in said) == warns
 
 
-def test_the_printed_summary_counts_many_parameters():
+def test_the_printed_summary_lists_the_parameters():
     said = str(simulator(associations=ASSOCIATIONS, qos=QOS).run())
-    assert "parameters, listed as config_used in summary.json" in said
+    assert "PriorityWeightFairshare" in said
 
 
 def test_every_parameter_is_used_or_listed():

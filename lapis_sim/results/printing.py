@@ -1,6 +1,7 @@
 """A summary for people."""
 
 from collections.abc import Iterable, Mapping
+from textwrap import wrap
 from typing import Any
 
 from lapis_sim.support.errors import printable
@@ -70,11 +71,11 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         rows.append(
             ("Claims", f"{summary['claimed_unused_core_hours']:,.1f} core-hours claimed but unused")
         )
-    if used := summary.get("config_used"):
-        counted = f"{len(used):,} parameters, listed as config_used in summary.json"
-        rows.append(("Config", names if len(names := ", ".join(used)) <= 100 else counted))
-    if summary.get("config_not_used"):
-        rows.append(("Not used", ", ".join(summary["config_not_used"])))
+    for label, key in ("Config", "config_used"), ("Not used", "config_not_used"):
+        lines = wrap(
+            ", ".join(summary.get(key, ())), 87, break_long_words=False, break_on_hyphens=False
+        )
+        rows += [("" if number else label, line) for number, line in enumerate(lines)]
     rows += [("Skipped", f"{n:,}: {why}") for why, n in summary.get("skipped_for", {}).items()]
     rows += assumed(summary["assumptions"])
     rows += [("Warning", warning) for warning in summary["warnings"]]
