@@ -173,6 +173,12 @@ def _read_times(batch: Batch, jobs: JobRecords) -> Sequence[float]:
         for index, seconds in lost.items() if started[0] == "JobCurrentStartDate" else ():
             waits[index] = max(waits[index] - seconds, min(waits[index], 0.0))
         jobs.numbers["recorded_wait"] = [wait if wait >= 0 else nan for wait in waits]
+        if lost and batch.keeps_open and len(started) > 1:
+            firsts = jobs.numbers["first_start"] = batch.times("JobStartDate")
+            jobs.numbers["first_end"] = [
+                time + lost.get(index, nan) if time > 0 else nan
+                for index, time in enumerate(firsts)
+            ]
     elif "WaitTime" in batch:
         jobs.numbers["recorded_wait"] = [w if w >= 0 else nan for w in batch.durations("WaitTime")]
     return arrivals

@@ -34,6 +34,8 @@ def read_times(
     if "Suspended" in batch:
         paused = durations(batch, "Suspended")
         took = [a + b if b > 0 else a for a, b in zip(elapsed, paused, strict=True)]
+        if batch.keeps_open:
+            jobs.numbers["suspended"] = paused
     submits, eligible, starts, ends = across_clock_changes(batch, jobs, times, took)
     open_ended = [i for i, end in enumerate(ends) if isnan(end)] if "End" in batch else []
     open_ended += [index for index, state in enumerate(states) if state in _NOT_ENDED]

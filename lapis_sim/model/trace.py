@@ -78,6 +78,8 @@ class Trace:
     - `failed`: 1 if the record shows that
     - `hosts`: on how many slots a parallel job of HTCondor holds its request
     - `lost_time`: the seconds of recorded attempts that are not simulated
+    - `first_start`, `first_end`: Unix times, with all but the last attempt taken as one
+    - `suspended`: the seconds between its start and its end in which it did not run
     - `assumed`: a bit for each of `assumed_names` that holds for the job
     - `jobprio`, `clusterid` and the other numbers by which HTCondor orders jobs
     - `recorded_arrival`, `recorded_start`: Unix times, for a busy start

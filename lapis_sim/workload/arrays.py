@@ -47,8 +47,8 @@ def find_arrays(trace: Trace) -> list[list[int]]:
     return [spell for rows in by_id.values() for spell in spells(trace, rows)]
 
 
-def find_throttle(trace: Trace, rows: Sequence[int]) -> float:
-    """0 if the array shows none. It may have been raised, so it is at least what ran at once."""
+def find_throttle(trace: Trace, rows: Sequence[int], now: float) -> float:
+    """0 if it shows none. It may have been raised, so it is at least what ran at once by `now`."""
     stated = [throttle for row in rows if (throttle := trace.numbers["throttle"][row]) >= 0]
     if not stated:
         return 0.0
@@ -58,7 +58,7 @@ def find_throttle(trace: Trace, rows: Sequence[int]) -> float:
     for row in rows:
         if waits[row] >= 0 and runs[row] > 0:
             start = submits[row] + held[row] + waits[row]
-            changes += [(start, 1), (start + runs[row], -1)]
+            changes += [(start, 1), (start + runs[row], -1)] if start <= now else []
     return max(*stated, max(accumulate(change for _, change in sorted(changes)), default=0))
 
 

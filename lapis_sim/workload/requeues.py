@@ -55,14 +55,14 @@ def drop_outdated(trace: Trace) -> None:
     trace.leave_out(outdated)
 
 
-def follow_requeues(trace: Trace, follows_dependencies: bool) -> None:
-    """A scheduler preempts by itself, so such attempts go. Others follow each other."""
+def follow_requeues(trace: Trace, follows_dependencies: bool, now: float) -> None:
+    """A scheduler preempts by itself, so those preempted by `now` go. Others follow in turn."""
     if not (states := trace.labels.get("state")):
         return
     joined = {}
     for rows in _namesakes(trace):
         for before, row in pairwise(rows):
-            if states[before] in PREEMPTED:
+            if states[before] in PREEMPTED and _end(trace, before) <= now:
                 _join(trace, before, row)
                 joined[before] = "an attempt that was preempted, joined to the job's last"
             elif states[before] in CUT_SHORT and follows_dependencies:

@@ -23,7 +23,7 @@ from lapis_sim.workload.removed import SHORTEST, fill_in_limits, settle_removals
 from lapis_sim.workload.run_times import LikeJobs
 from lapis_sim.workload.settings import Workload
 from lapis_sim.workload.setup import split_off_setup
-from lapis_sim.workload.span import cut_span, note_recorded_starts
+from lapis_sim.workload.span import cut_span, instant_of, note_recorded_starts
 from lapis_sim.workload.unended import open_rows, settle_unended
 
 
@@ -51,14 +51,15 @@ def read_record(
     cache: TraceCache | None,
     with_starts: bool,
     keeps_open: bool = False,
+    at: float | str | None = None,
 ) -> Trace:
-    """All jobs as the files have them, with submits in Unix time."""
+    """All jobs as the files have them, with submits in Unix time. `at` is a forecast's instant."""
     if settings.snapshot:
         from lapis_sim.workload.snapshot import with_snapshot
 
-        history = partial(_read_record, cache=cache, with_starts=True, keeps_open=True)
+        history = partial(_read_record, cache=cache, with_starts=True, keeps_open=True, at=at)
         return with_snapshot(files, settings, history, partial(history, cache=None))
-    return _read_record(files, settings, cache, with_starts, keeps_open)
+    return _read_record(files, settings, cache, with_starts, keeps_open, at)
 
 
 def _read_record(
@@ -67,6 +68,7 @@ def _read_record(
     cache: TraceCache | None,
     with_starts: bool,
     keeps_open: bool,
+    at: float | str | None,
 ) -> Trace:
     read = cache.read if cache else read_traces
     skips_bad, as_submitted = settings.bad_records == "skip", bool(settings.as_submitted)
@@ -78,7 +80,8 @@ def _read_record(
     if "submission" in trace.labels:
         from lapis_sim.workload.submitted import replay_as_submitted
 
-        replay_as_submitted(trace, settings.dependencies)
+        now = inf if at is None else instant_of(trace, at, "--at")
+        replay_as_submitted(trace, settings.dependencies, now)
     if settings.heterogeneous and "heterogeneous_parts_run_apart" in trace.assumed_names:
         from lapis_sim.workload.heterogeneous import tie_parts
 

@@ -17,6 +17,8 @@ from lapis_sim.support.errors import InputError
 
 #: A job that runs has passed whatever these hold it for
 _GATES = ("begin", "recorded_hold", "held_as_recorded", "requeue_delay")
+#: Holds whose ends only the record tells
+HOLDS = ("recorded_hold", "held_as_recorded")
 #: Where the records say on which machines a job ran
 _HOSTS = ("nodelist", "remotehost", "lastremotehost")
 #: In the year 9999
@@ -117,7 +119,7 @@ def carry_in(trace: Trace, instant: float, earlier: Sequence[int]) -> list[int]:
     waited = trace.numbers["waited_before"] = missing(len(trace))
     for row in carried:
         seconds = min(instant, starts[row]) - trace.numbers["recorded_arrival"][row]
-        was_eligible = seconds > 0 and trace.number("held_as_recorded", row) != inf
+        was_eligible = seconds > 0 and all(trace.number(name, row) != inf for name in HOLDS)
         waited[row] = seconds if was_eligible else 0.0
     done = trace.numbers["ran_before"] = missing(len(trace))
     for row in running:

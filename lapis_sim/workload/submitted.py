@@ -23,7 +23,8 @@ _ID = re.compile(r"([0-9]{1,18})(?:[_+]([0-9]{1,18}))?")
 _ONLY_FOR_THIS = ("queued_until", "never_ran", "never_eligible", "stated_begin")
 
 
-def replay_as_submitted(trace: Trace, follows_dependencies: bool) -> None:
+def replay_as_submitted(trace: Trace, follows_dependencies: bool, now: float = inf) -> None:
+    """:param now: a forecast's instant; later preemptions and starts tell nothing of a job"""
     numbers = trace.numbers
     held = [delay if delay > 0 else 0.0 for delay in numbers["held_as_recorded"]]
     numbers["submit"] = array("d", map(sub, numbers["submit"], held))
@@ -34,9 +35,9 @@ def replay_as_submitted(trace: Trace, follows_dependencies: bool) -> None:
     drop_outdated(trace)
     _end_open_records(trace)
     arrays = find_arrays(trace)
-    _settle_throttles(trace, arrays)
+    _settle_throttles(trace, arrays, now)
     _explain_holds(trace, arrays)
-    follow_requeues(trace, follows_dependencies)
+    follow_requeues(trace, follows_dependencies, now)
     for rows in find_arrays(trace) if "throttle" in trace.numbers else ():
         if trace.numbers["throttle"][rows[0]] > 0:
             leave_out_throttled_time(trace, rows)
@@ -82,12 +83,12 @@ def _end_open_records(trace: Trace) -> None:
     trace.assume("running_jobs_ended_at_export", set(rows).difference(pending))
 
 
-def _settle_throttles(trace: Trace, arrays: Sequence[list[int]]) -> None:
+def _settle_throttles(trace: Trace, arrays: Sequence[list[int]], now: float) -> None:
     numbers: dict[int, float] = {}
     throttles: dict[int, float] = {}
     for number, rows in enumerate(arrays):
         numbers |= dict.fromkeys(rows, number)
-        if throttle := find_throttle(trace, rows):
+        if throttle := find_throttle(trace, rows, now):
             throttles |= dict.fromkeys(rows, throttle)
     # Ids such as those of JobIDRaw do not show which jobs are one array.
     unplaced = [

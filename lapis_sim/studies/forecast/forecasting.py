@@ -37,7 +37,8 @@ _FOR_ARRIVALS = 0.02
 _MOST = 10_000
 #: These would change what had happened by the instant
 _REFUSED = (
-    "since before anchor count slices density growth start start_date think_time setup_times access"
+    "since before anchor count slices density growth start start_date think_time setup_times "
+    "access foresee"
 )
 
 
@@ -112,9 +113,15 @@ class _Forecaster:
         self._scenario = scenario.replace({"workload.setup_times": False, "results.by": ()})
 
     def _read(self, files: Sequence[TraceFile], workload: Workload) -> Trace:
-        record = read_record(files, workload, TraceCache(), with_starts=True, keeps_open=True)
+        record = read_record(
+            files, workload, TraceCache(), with_starts=True, keeps_open=True, at=self._at
+        )
         if all(map(isnan, record.numbers["recorded_start"])) and "open" not in record.numbers:
             raise InputError("the trace does not say when its jobs started, so not which waited")
+        for name in workload.where if self._at is not None else ():
+            if name.lower() in record.outcomes:
+                cause = f"{name} tells how a job turned out, which was not known at --at"
+                raise InputError(f"workload.where: {cause}")
         record.load_attributes(NAMES)
         instant = last_instant(record) if self._at is None else instant_of(record, self._at, "--at")
         if instant < min(record.column("submit")):

@@ -1,14 +1,16 @@
 """What was known of a record at an instant."""
 
+from collections.abc import Container, Sequence
 from math import inf, isnan, nan
 
 from lapis_sim.model.trace import Trace
-from lapis_sim.workload.span import recorded_times
+from lapis_sim.workload.span import HOLDS, recorded_times
+from lapis_sim.workload.unended import move_submit
 
 #: What only the end of a job tells
-_OUTCOMES = ("runtime", "removal", "recorded_end", "still_pending", "cpu_time", "lost_time")
-#: Holds whose ends only the record tells
-_HOLDS = ("recorded_hold", "held_as_recorded")
+_OUTCOMES = "runtime removal recorded_end still_pending cpu_time lost_time suspended".split()
+#: No machine has this name
+_UNKNOWN_HOST = "?"
 
 
 def last_instant(record: Trace) -> float:
@@ -22,7 +24,12 @@ def last_instant(record: Trace) -> float:
 def known_at(record: Trace, instant: float, since: float = -inf) -> Trace:
     """The record as it would have been written then, less the jobs that had left before `since`."""
     starts, ends, left = recorded_times(record)
-    submits, pauses = record.column("submit"), record.column("requeue_delay")
+    # A snapshot of this very instant has said who runs and who waits.
+    infers = record.known_until != instant
+    if infers and "suspended" in record.numbers:  # the run time leaves that out
+        ends, left = (_later(times, record.numbers["suspended"]) for times in (ends, left))
+    submits = _submits(record) if infers else record.column("submit")
+    pauses = record.column("requeue_delay")
     rows = [
         row
         for row, submit in enumerate(submits)
@@ -30,6 +37,7 @@ def known_at(record: Trace, instant: float, since: float = -inf) -> Trace:
         if submit <= instant and left[row] >= since
         if not (row and pauses[row] >= 0 and left[row - 1] > instant)
     ]
+    _put_in_order(record, rows)
     known = record.subset(rows)
     known.members, known.known_until = {}, instant
     unended = {new: old for new, old in enumerate(rows) if left[old] > instant}
@@ -41,27 +49,61 @@ def known_at(record: Trace, instant: float, since: float = -inf) -> Trace:
     for row, old in unended.items():
         runs = starts[old] <= instant < ends[old]
         known.numbers["recorded_start"][row] = starts[old] if runs else nan
-        if not runs:
+        if known.numbers["submit"][row] > instant:
+            move_submit(known, row, submits[old])
+            known.enter("recorded_hold", {row: inf})
+        if not (runs or (infers and _run_first_attempt(known, row, instant))):
             _forget_turn(known, row, instant)
-    _forget_holds(known, instant)
+    _forget_holds(known, instant, unended.keys())
     return known
+
+
+def _later(times: Sequence[float], delays: Sequence[float]) -> list[float]:
+    return [time + delay if delay > 0 else time for time, delay in zip(times, delays, strict=True)]
+
+
+def _submits(record: Trace) -> Sequence[float]:
+    """Read as recorded, a job of Slurm comes when it is eligible, but it was held until then."""
+    submits = record.column("submit")
+    if "eligible" not in record.attribute_names or "submission" in record.labels:
+        return submits
+    return list(map(min, submits, record.column("queued")))
+
+
+def _put_in_order(record: Trace, rows: list[int]) -> None:
+    """HTCondor's history is in the order of the ends, so the jobs' numbers must break ties."""
+    if "clusterid" in record.numbers:
+        columns = [record.column(name) for name in ("submit", "clusterid", "procid")]
+        schedds = record.labels.get("schedd") or [""] * len(record)
+        rows.sort(key=lambda row: (*(max(-inf, each[row]) for each in columns), schedds[row]))
+
+
+def _run_first_attempt(known: Trace, row: int, instant: float) -> bool:
+    """That it would be evicted was not known, and the record names only its last machine."""
+    if not known.number("first_start", row) <= instant < known.number("first_end", row):
+        return False
+    start = known.numbers["recorded_start"][row] = known.numbers["first_start"][row]
+    known.enter("recorded_wait", {row: start - known.numbers["recorded_arrival"][row]})
+    known.labels.setdefault("hosts", [""] * len(known))[row] = _UNKNOWN_HOST
+    return True
 
 
 def _forget_turn(known: Trace, row: int, instant: float) -> None:
     known.enter("recorded_wait", {row: nan})
     if known.numbers["recorded_arrival"][row] > instant:
         known.numbers["recorded_arrival"][row] = inf
-    for name in _HOLDS:
+    for name in HOLDS:
         if known.numbers["submit"][row] + known.number(name, row) > instant:
             known.numbers[name][row] = inf
 
 
-def _forget_holds(known: Trace, instant: float) -> None:
+def _forget_holds(known: Trace, instant: float, unended: Container[int]) -> None:
     recorded, known.holds = known.holds, {}
-    for place, submit in (
-        zip(known.places(), known.column("submit"), strict=True) if recorded else ()
-    ):
-        age = instant - submit
+    for row, place in enumerate(known.places() if recorded else ()):
+        age = instant - known.numbers["submit"][row]
         begun = (hold for hold in recorded.get(place, ()) if hold.start <= age)
+        if row in unended and known.number("last_hold", row) == 0:
+            # Only its later removal tells of this hold, and not since when.
+            begun = (hold for hold in begun if hold.start > -inf)
         if holds := [hold if hold.end <= age else hold._replace(end=inf) for hold in begun]:
             known.holds[place] = holds
