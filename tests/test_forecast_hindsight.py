@@ -100,3 +100,11 @@ def test_a_job_that_is_evicted_later_still_runs():
 def test_settings_that_read_outcomes_are_refused(settings, words):
     with pytest.raises(lapis_sim.InputError, match=words):
         of_slurm(RUNNING, WAITING, **settings)
+
+
+def test_the_back_test_passes_over_instants_before_any_job_had_ended():
+    history = ads(ran(1, 0, 0, 900), ran(2, 0, 900, 900), ran(3, 950, 1800, 900))
+    built = scenario(write("history.txt", history), [machine(4)], "easy")
+    found = lapis_sim.forecast(built, at=EPOCH + NOW, draws=3, backtest=2)
+    assert found.jobs.select("job_id", "start").rows() == [("3.0", 800)]
+    assert found.summary["backtest_instants"] == 0

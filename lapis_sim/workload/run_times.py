@@ -33,6 +33,10 @@ _OF_OTHERS, _OF_ANY = 0.5, 0.02
 _TOGETHER = 0.5
 
 
+class NoHistoryError(InputError):
+    """Nothing tells how long a job will run."""
+
+
 class _Kind(NamedTuple):
     owner: str
     #: 0 if it has none
@@ -150,7 +154,7 @@ def _unknown(trace: Trace) -> list[int]:
 def _without_likes(trace: Trace, row: int, limit: float, ran: float, share: float) -> float:
     """Anywhere up to its limit, or else up to twice its age."""
     if not (limit or ran):
-        raise InputError(
+        raise NoHistoryError(
             f"job {trace.ids[row]} has not ended and has no limit, and no job has ended before it; "
             "give a history, from which its run time can be drawn"
         )

@@ -10,6 +10,7 @@ from lapis_sim.studies.forecast.bands import Band, Outcome
 from lapis_sim.studies.forecast.effort import OF_A_RECORD
 from lapis_sim.studies.forecast.knowledge import known_at
 from lapis_sim.studies.forecast.trials import Queue
+from lapis_sim.workload.run_times import NoHistoryError
 from lapis_sim.workload.span import recorded_times
 
 #: The instants lie within so many seconds, and the jobs that they know within twice that
@@ -54,10 +55,14 @@ class BackTest:
             return False
         horizon = self._now - instant
         queue = self._queue(known_at(self._known, instant), horizon)
-        queue.run_to_limits()
-        if self.effort + queue.effort * _DRAWS > allowed:
-            return False
-        draws = zip(*(queue.draw(n, for_arrivals) for n in range(_DRAWS)), strict=True)
+        try:
+            queue.run_to_limits()
+            if self.effort + queue.effort * _DRAWS > allowed:
+                return False
+            draws = zip(*(queue.draw(n, for_arrivals) for n in range(_DRAWS)), strict=True)
+        except NoHistoryError:  # no forecast could have been made so early
+            self.effort += queue.effort + OF_A_RECORD * len(self._known)
+            return True
         names, found = _names(queue.jobs), []
         for row, by_limits, starts in zip(queue.waiting, queue.by_limits, draws, strict=True):
             start, left = self._fates.get(names[row], (nan, 0.0))
