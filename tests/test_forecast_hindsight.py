@@ -108,3 +108,10 @@ def test_the_back_test_passes_over_instants_before_any_job_had_ended():
     found = lapis_sim.forecast(built, at=EPOCH + NOW, draws=3, backtest=2)
     assert found.jobs.select("job_id", "start").rows() == [("3.0", 800)]
     assert found.summary["backtest_instants"] == 0
+
+
+def test_a_job_without_a_begin_time_is_not_said_to_wait_for_one():
+    failed = record(9, 800, run=20, State="FAILED")
+    stuck = cancelled(21, 810, 1300, Eligible="Unknown", Dependency="afterok:9")
+    reasons = of_slurm(failed, stuck)["reason"].to_list()
+    assert reasons == ["still held: it was not yet eligible in the record"]

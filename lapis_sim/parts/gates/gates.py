@@ -174,5 +174,6 @@ def _told(job: Job, reason: str) -> str:
     if reason == THROTTLE:
         return reason
     if reason == BEGIN:
-        return RECORDED if number("recorded_hold", job.row) > 0 else BEGIN
+        is_endless = number("held_as_recorded", job.row) == inf and not number("begin", job.row) > 0
+        return RECORDED if is_endless or number("recorded_hold", job.row) > 0 else BEGIN
     return REQUEUE if number("requeue_delay", job.row) >= 0 else DEPENDENCY
