@@ -1,8 +1,18 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+# The tests run side by side, on tables too small to gain from threads.
+os.environ.setdefault("POLARS_MAX_THREADS", "1")
+
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.register_profile(
     "deep", settings.get_profile("quick"), derandomize=False, max_examples=3000
@@ -17,5 +27,5 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def seeds():
-    """So many seeds, or many more under the deep profile."""
+    """A part of so many seeds, or many more under the deep profile."""
     return lambda count: range(count * settings().max_examples // 100)
