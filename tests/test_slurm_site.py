@@ -325,8 +325,10 @@ def test_only_limits_that_are_set_bring_a_warning_if_not_enforced(jobs, warns):
 
 
 def test_the_printed_summary_lists_the_parameters():
-    said = str(simulator(associations=ASSOCIATIONS, qos=QOS).run())
-    assert "PriorityWeightFairshare" in said
+    result = simulator(associations=ASSOCIATIONS, qos=QOS).run()
+    used, said = result.summary["config_used"], str(result)
+    assert len(", ".join(used)) > 100
+    assert all(name in said for name in used)
 
 
 def test_every_parameter_is_used_or_listed():
