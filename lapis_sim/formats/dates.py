@@ -187,6 +187,10 @@ def _calendar_day(text: str, day_first: bool) -> date:
     return found[1].date()
 
 
+def zone_if_named(name: str | None) -> tzinfo | None:
+    return time_zone(name) if name else None
+
+
 def read_date(text: str, key: str, zone: tzinfo | None = None) -> float:
     """The Unix time of a setting."""
     try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from math import isnan
 
-from lapis_sim.formats.dates import Dates, clocks_may_change, likely_zone, time_zone
+from lapis_sim.formats.dates import Dates, clocks_may_change, likely_zone, zone_if_named
 from lapis_sim.formats.job_records import JobRecords, TraceFile
 from lapis_sim.formats.records import Batch
 from lapis_sim.formats.repeated_hour import RepeatedHours
@@ -39,7 +39,7 @@ def read_traces(files: Sequence[TraceFile], reading: Reading) -> Trace:
     trace.files = [file.path for file in files]
     trace.read_attributes = lambda trace, names: _by_job(trace, _read_columns(files, names))
     trace.real_ads, trace.timezone, trace.own_zero = True, reading.timezone, files[0].epoch
-    zone = time_zone(reading.timezone) if reading.timezone else None
+    zone = zone_if_named(reading.timezone)
     dates = [Dates(zone, partial(_dates_of, file)) for file in files]
     repeats = Repeats(dates)
     for number, file in enumerate(files):

@@ -8,7 +8,7 @@ from math import isnan
 from pathlib import Path
 from typing import NamedTuple
 
-from lapis_sim.formats.dates import Dates, time_zone
+from lapis_sim.formats.dates import Dates, zone_if_named
 from lapis_sim.formats.supply_tables import UNIX_TIMES, Size, SupplyTable, read_supply, spelled_time
 from lapis_sim.pools.settings import SupplyRow
 from lapis_sim.running.context import Context
@@ -30,7 +30,7 @@ class Steps(NamedTuple):
 
 def steps_of(pool: str, supply: str | Sequence[SupplyRow], context: Context) -> Steps:
     key, trace = f"pools.{pool}.supply", context.trace
-    zone = time_zone(trace.timezone) if trace.timezone else None
+    zone = zone_if_named(trace.timezone)
     if isinstance(supply, str):
         table, source, place = read_supply(Path(supply), pool, zone), supply, "line"
     else:

@@ -37,7 +37,6 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
     used, up = fsum(in_span.held.integrals()), fsum(in_span.up.integrals())
     cores = trace.column("cores")
     lost = [attempt for attempt in recorder.attempts if attempt.reason != SUSPENDED]
-    assumptions = trace.assumptions | recorder.assumptions
     return {
         "jobs_read": len(trace) + len(trace.skipped),
         "jobs_skipped": len(trace.skipped),
@@ -58,10 +57,15 @@ def summarise(context: Context, jobs: Columns, load: Load, warmup: float) -> dic
         "requeues": len(lost),
         "wasted_core_hours": fsum((a.end - a.start) * cores[a.row] for a in lost) / 3600,
         **recorder.figures,
-        "assumptions": {name: amount for name, amount in sorted(assumptions.items()) if amount},
+        "assumptions": assumptions_made(context),
         "skipped_for": dict(Counter(each.reason for each in trace.skipped).most_common(_REASONS)),
         "warnings": trace.warnings + recorder.warnings,
     }
+
+
+def assumptions_made(context: Context) -> dict[str, float]:
+    assumptions = context.trace.assumptions | context.recorder.assumptions
+    return {name: amount for name, amount in sorted(assumptions.items()) if amount}
 
 
 def in_means(context: Context, jobs: Columns, warmup: float) -> list[bool]:

@@ -7,7 +7,7 @@ from operator import mul
 from typing import Any
 
 from lapis_sim.engine.streams import RandomStreams
-from lapis_sim.formats.dates import time_zone
+from lapis_sim.formats.dates import zone_if_named
 from lapis_sim.model.trace import Trace
 from lapis_sim.support.errors import InputError
 from lapis_sim.workload.growth.bundles import Bundle, bundles_of
@@ -66,7 +66,7 @@ class _Resampling:
         self._trace, self._random = trace, random
         self._submits = submits = trace.column("submit")
         start = trace.origin if trace.past else min(submits[:1], default=0.0)
-        zone = time_zone(trace.timezone) if trace.timezone else None
+        zone = zone_if_named(trace.timezone)
         self.shifts = Shifts(start, max([start, *submits[-1:]]), zone)
         self._work = list(map(trace.work, range(len(trace))))
         self._has_users = len(set(trace.owners)) > 1

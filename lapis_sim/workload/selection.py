@@ -4,14 +4,13 @@ from array import array
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import tzinfo
 from functools import partial
 from itertools import compress, count, islice
 from math import inf, isnan
 from operator import le, mul
 
 from lapis_sim.engine.streams import RandomStreams
-from lapis_sim.formats.dates import read_date, time_zone
+from lapis_sim.formats.dates import read_date, zone_if_named
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.traces import Reading, TraceCache, read_traces
 from lapis_sim.matching.outcomes import EVERY_OUTCOME, foresight_warning
@@ -89,14 +88,10 @@ def _read_record(
     if settings.event_log:
         from lapis_sim.workload.logged import apply_event_logs
 
-        apply_event_logs(trace, settings.event_log, _zone(settings))
+        apply_event_logs(trace, settings.event_log, zone_if_named(settings.timezone))
     settle_removals(trace, settings.removals)
     settle_unended(trace)
     return trace
-
-
-def _zone(settings: Workload) -> tzinfo | None:
-    return time_zone(settings.timezone) if settings.timezone else None
 
 
 def make_ready(trace: Trace, settings: Workload, random: RandomStreams) -> Trace:
@@ -177,7 +172,9 @@ def _scale(trace: Trace, settings: Workload) -> None:
     submit = trace.column("submit")
     first = date = trace.origin if trace.past else submit[0] if submit else 0.0
     if settings.start_date is not None:
-        date = read_date(settings.start_date, "workload.start_date", _zone(settings))
+        date = read_date(
+            settings.start_date, "workload.start_date", zone_if_named(settings.timezone)
+        )
     density, start = settings.density, settings.start
     trace.epoch, trace.origin = date - start, first
     trace.span = start + trace.span * density

@@ -1,14 +1,13 @@
 """A record together with a snapshot of the queue, which has the say about its instant."""
 
 from collections.abc import Callable, Sequence
-from datetime import tzinfo
 from math import isnan, nan
 
 from msgspec.structs import replace
 
 from lapis_sim.formats.claimed_slots import ClaimedSlots
 from lapis_sim.formats.condor_kinds import reader_of
-from lapis_sim.formats.dates import time_zone
+from lapis_sim.formats.dates import zone_if_named
 from lapis_sim.formats.detect import start_of
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.snapshot_files import SnapshotFiles, sort_snapshot
@@ -48,10 +47,6 @@ def with_snapshot(
         trace.stated_usage = StatedUsage(parts.usage, trace.known_until, parts.origin)
         trace.assumptions[USAGE_NOT_APPLIED] = 1
     return trace
-
-
-def _zone(trace: Trace) -> tzinfo | None:
-    return time_zone(trace.timezone) if trace.timezone else None
 
 
 def _since(trace: Trace, settings: Workload) -> float:
@@ -100,9 +95,13 @@ def _time_of_priorities(parts: SnapshotFiles) -> float:
 def _join_slurm(trace: Trace, parts: SnapshotFiles, settings: Workload, read: Read) -> float:
     """Returns the instant."""
     if not parts.queues:
-        date = dated_above(start_of(parts.usage), _zone(trace)) if parts.usage else nan
+        date = (
+            dated_above(start_of(parts.usage), zone_if_named(trace.timezone))
+            if parts.usage
+            else nan
+        )
         return next((t for t in (date, trace.known_until) if t > 0), 0) or _since(trace, settings)
-    squeue = Squeue(parts.queues[0], _zone(trace))
+    squeue = Squeue(parts.queues[0], zone_if_named(trace.timezone))
     has_sizes = squeue.has("ncpus") or squeue.has("tres_alloc")
     if not (has_sizes or len(trace)):
         raise InputError.at(squeue.path, None, f"it has no CPUS; add a history, or use {FORMAT}")

@@ -4,12 +4,11 @@ from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import compress
 from math import inf, isnan, nan
 from operator import add
 from typing import NamedTuple
 
-from lapis_sim.formats.dates import read_date, time_zone
+from lapis_sim.formats.dates import read_date, zone_if_named
 from lapis_sim.model.past import Past
 from lapis_sim.model.trace import Trace, missing
 from lapis_sim.settings.typed import Seconds, convert
@@ -64,11 +63,11 @@ def instant_of(trace: Trace, given: float | str, key: str) -> float:
     with suppress(InputError):
         seconds: float = convert(given, Seconds, key)
         return trace.own_zero + seconds
-    return read_date(str(given), key, time_zone(trace.timezone) if trace.timezone else None)
+    return read_date(str(given), key, zone_if_named(trace.timezone))
 
 
 def date_of(trace: Trace, time: float) -> str:
-    zone = time_zone(trace.timezone) if trace.timezone else UTC
+    zone = zone_if_named(trace.timezone) or UTC
     return f"{datetime.fromtimestamp(min(time, _LAST_DATE), zone):%Y-%m-%d %H:%M:%S}"
 
 
@@ -126,7 +125,7 @@ def carry_in(trace: Trace, instant: float, earlier: Sequence[int]) -> list[int]:
         done[row] = instant - starts[row]
     _open_gates(trace, running)
     _note_hosts(trace, running)
-    return list(compress(earlier, [left[row] <= instant for row in earlier]))
+    return [row for row in earlier if left[row] <= instant]
 
 
 def _open_gates(trace: Trace, running: Sequence[int]) -> None:

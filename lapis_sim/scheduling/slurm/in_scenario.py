@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lapis_sim.formats.dates import Dates, time_zone
+from lapis_sim.formats.dates import Dates, zone_if_named
 from lapis_sim.formats.slurm_kinds import Kind, kind_of_file
 from lapis_sim.model.trace import Trace
 from lapis_sim.pools.settings import PoolSettings
@@ -58,7 +58,7 @@ def date_reader(workload: Workload, trace: Trace) -> DateReader:
     """Dates move as the submits do."""
 
     def read(text: str, delay: float) -> float:
-        dates = Dates(time_zone(trace.timezone) if trace.timezone else None, lambda: [text])
+        dates = Dates(zone_if_named(trace.timezone), lambda: [text])
         time = float(text) if text.isdecimal() else dates.read(text)
         return trace.epoch + workload.start + (time + delay - trace.origin) * workload.density
 

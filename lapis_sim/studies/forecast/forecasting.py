@@ -12,6 +12,7 @@ from lapis_sim._version import __version__
 from lapis_sim.formats.job_records import TraceFile
 from lapis_sim.formats.traces import TraceCache
 from lapis_sim.model.trace import Trace
+from lapis_sim.recording.summary import assumptions_made
 from lapis_sim.results.folder import check_target
 from lapis_sim.results.forecast import Forecast
 from lapis_sim.running.recorder import Columns
@@ -142,12 +143,12 @@ class _Forecaster:
         is_tested = bool(queue.waiting) and (instants is not None or for_each < self._allowed / 20)
         tested, spent = self._back_test(instants) if is_tested else ({}, 0.0)
         futures += self._draw(queue, draws, self._allowed - spent, len(futures))
-        widening = Widening.to_hold([each for outcomes in tested.values() for each in outcomes])
+        outcomes = [each for found in tested.values() for each in found]
+        widening = Widening.to_hold(outcomes)
         if instants is None and len(tested) < _INSTANTS[0]:
             widening = widening.at_least(USUAL_WIDENING)
         bands = [widening.of(Band.of(starts)) for starts in zip(*futures, strict=True)]
         recorder, trace = trial.context.recorder, trial.context.trace
-        assumptions = trace.assumptions | recorder.assumptions
         summary = {
             "version": __version__,
             "kind": "forecast",
@@ -160,11 +161,11 @@ class _Forecaster:
             "draws": len(futures),
             "arrivals_end_time": queue.arrivals_end if queue.arrivals_end < inf else None,
             "backtest_instants": len(tested),
-            **_accuracy([each for outcomes in tested.values() for each in outcomes], widening),
+            **_accuracy(outcomes, widening),
             "low_factor": widening.low,
             "high_factor": widening.high,
             "high_added_time": widening.added,
-            "assumptions": {name: amount for name, amount in sorted(assumptions.items()) if amount},
+            "assumptions": assumptions_made(trial.context),
             "warnings": trace.warnings + recorder.warnings,
         }
         tables = {
